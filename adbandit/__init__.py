@@ -1,0 +1,1 @@
+"""Joins the producer, the optimizer and monitoring into one application."""

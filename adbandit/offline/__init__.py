@@ -1,0 +1,1 @@
+"""Simulation and off-policy evaluation. Needs no servers."""

@@ -1,0 +1,1 @@
+"""Reports, pages, metrics and health checks."""

@@ -1,0 +1,1 @@
+"""Learns from events and decides which ad to show."""

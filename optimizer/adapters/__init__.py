@@ -1,0 +1,1 @@
+"""Kafka, Redis and in-process implementations of the ports."""

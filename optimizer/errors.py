@@ -1,0 +1,13 @@
+"""The failures that callers tell apart."""
+
+
+class AdbanditError(Exception):
+    """Something the user must fix. The message names the cause and is shown without a traceback."""
+
+
+class Unavailable(AdbanditError):
+    """Kafka or Redis cannot serve right now. The same call may work later."""
+
+
+class OutOfStep(Exception):
+    """A worker's idea of its offsets is out of date, so it must reload them from the store."""

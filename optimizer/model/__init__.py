@@ -1,0 +1,1 @@
+"""Messages, experiments and counts. No I/O."""

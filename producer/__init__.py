@@ -1,0 +1,1 @@
+"""Reads files and replays them as events."""
