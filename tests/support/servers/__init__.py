@@ -1,0 +1,13 @@
+"""Real servers on loopback: containers where a Docker engine runs, otherwise local programs.
+
+with Kafka() as kafka, Redis() as redis:
+    print(kafka.address, redis.url)
+"""
+
+from tests.support.servers.kafka import Kafka
+from tests.support.servers.programs import Unavailable
+from tests.support.servers.prometheus import Prometheus
+from tests.support.servers.redis import Redis
+from tests.support.servers.server import free_port
+
+__all__ = ["Kafka", "Prometheus", "Redis", "Unavailable", "free_port"]

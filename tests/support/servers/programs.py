@@ -1,0 +1,90 @@
+"""Finds the programs that tests need, and fetches what it can into the checkout's .cache/."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+CACHE = ROOT / ".cache"
+POM = Path(__file__).with_name("pom.xml")
+
+# Program: the Debian package and the conda-forge package that hold it.
+PACKAGES = {
+    "docker-compose": ("docker-compose", "docker-compose"),
+    "java": ("default-jre-headless", "openjdk"),
+    "mvn": ("maven", "maven"),
+    "prometheus": ("prometheus", "prometheus"),
+    "promtool": ("prometheus", "prometheus"),
+    "redis-server": ("redis-server", "redis-server"),
+}
+
+
+class Unavailable(Exception):
+    """This machine lacks something; the message names what to install. Under pytest, a skip."""
+
+
+@cache
+def program(name):
+    """The path of a program, from PATH or else through micromamba."""
+    return shutil.which(name) or from_conda_forge(name)
+
+
+def from_conda_forge(name):
+    debian, conda = PACKAGES[name]
+    prefix = CACHE / "conda" / conda
+    advice = f"install {name} (Debian: {debian}), or micromamba to have it fetched"
+    if not (prefix / "fetched").exists() and not shutil.which("micromamba"):
+        raise Unavailable(advice)
+    command = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels"]
+    # micromamba lists every environment under HOME, and nothing may be written outside the checkout.
+    settings = {"MAMBA_ROOT_PREFIX": str(CACHE / "mamba"), "HOME": str(CACHE), "XDG_CACHE_HOME": str(CACHE)}
+    _fetch_once(prefix, [*command, "--channel", "conda-forge", conda], advice, settings)
+    return str(prefix / "bin" / name)
+
+
+@cache
+def java():
+    """Java 17 or newer, as Kafka 4 needs."""
+    if found := shutil.which("java"):
+        banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
+        version = re.search(r'version "(\d+)', banner)
+        if version and int(version[1]) >= 17:
+            return found
+    try:
+        return from_conda_forge("java")
+    except Unavailable as error:
+        raise Unavailable(f"Kafka needs Java 17 or newer: {error}") from None
+
+
+@cache
+def kafka_jars():
+    """The directory of the broker's jars, which pom.xml lists."""
+    jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+    if not (jars / "fetched").exists():
+        command = [program("mvn"), "--batch-mode", "--quiet", "--file", POM, "dependency:copy-dependencies"]
+        options = {
+            "outputDirectory": jars,
+            "markersDirectory": CACHE / "maven-markers",
+            "maven.repo.local": CACHE / "maven",
+        }
+        command += [f"-D{name}={value}" for name, value in options.items()]
+        path = f"{Path(java()).parent}{os.pathsep}{os.environ['PATH']}"
+        _fetch_once(jars, command, "Maven could not fetch Kafka's jars", {"PATH": path})
+    return jars
+
+
+def _fetch_once(target, command, advice, settings):
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "fetch.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (target / "fetched").exists():
+            return
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        if done.returncode:
+            raise Unavailable(f"{advice}:\n{(done.stdout + done.stderr)[-2000:]}")
+        (target / "fetched").touch()
