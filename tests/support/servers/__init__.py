@@ -8,6 +8,7 @@ from tests.support.servers.kafka import Kafka
 from tests.support.servers.programs import Unavailable
 from tests.support.servers.prometheus import Prometheus
 from tests.support.servers.redis import Redis
+from tests.support.servers.secured import SecuredKafka, SecuredRedis
 from tests.support.servers.server import free_port
 
-__all__ = ["Kafka", "Prometheus", "Redis", "Unavailable", "free_port"]
+__all__ = ["Kafka", "Prometheus", "Redis", "SecuredKafka", "SecuredRedis", "Unavailable", "free_port"]
