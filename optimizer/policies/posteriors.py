@@ -1,0 +1,72 @@
+"""Beliefs about each arm's mean reward, on a scale where they are smooth: log odds, or the logarithm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optimizer.model.evidence import Evidence, Floats
+
+
+@dataclass(frozen=True)
+class ClickRate:
+    """Beta(hits, misses), as a density over log odds."""
+
+    hits: Floats
+    misses: Floats
+
+    def peak(self) -> Floats:
+        return np.log(self.hits / self.misses)
+
+    def tails(self) -> tuple[Floats, Floats]:
+        """How fast the log density falls far to the left and far to the right."""
+        return self.hits, self.misses
+
+    def log_density(self, offset: Floats) -> Floats:
+        """Relative to the peak, at offsets from it of shape (..., arms, points)."""
+        hits, total = self.hits[..., None], (self.hits + self.misses)[..., None]
+        return hits * offset - total * np.log1p(hits / total * np.expm1(offset))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return rng.beta(self.hits[..., None], self.misses[..., None], (*self.hits.shape, count))
+
+
+@dataclass(frozen=True)
+class MeanValue:
+    """A Gamma distribution with this mean and shape, as a density over the logarithm."""
+
+    mean: Floats
+    shape: Floats
+
+    def peak(self) -> Floats:
+        return np.log(self.mean)
+
+    def tails(self) -> tuple[Floats, Floats]:
+        return self.shape, np.full_like(self.shape, np.inf)
+
+    def log_density(self, offset: Floats) -> Floats:
+        return self.shape[..., None] * (offset - np.expm1(offset))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        scale = self.mean / self.shape
+        return rng.gamma(self.shape[..., None], scale[..., None], (*self.mean.shape, count))
+
+
+Posterior = ClickRate | MeanValue
+
+
+def posterior_of(evidence: Evidence) -> Posterior:
+    if not evidence.valued:
+        return ClickRate(evidence.clicks + 1, np.maximum(evidence.impressions - evidence.clicks, 0) + 1)
+    reward, squares = in_typical_clicks(evidence)
+    # Like Beta(1, 1), the prior adds one typical click and one miss.
+    reward, squares, shown = reward + 1, squares + 1, evidence.impressions + 2
+    scatter = np.maximum(squares - reward**2 / shown, 0.5)
+    return MeanValue(reward / shown, np.maximum(reward**2 / scatter, 1))
+
+
+def in_typical_clicks(evidence: Evidence) -> tuple[Floats, Floats]:
+    """Reward and its squares in units of a typical click's value, so that the currency can't matter."""
+    reward = np.maximum(evidence.reward, 0)
+    total, squares = reward.sum(-1, keepdims=True), evidence.reward_squares.sum(-1, keepdims=True)
+    unit = np.divide(squares, total, out=np.ones_like(total), where=(total > 0) & (squares > 0))
+    return reward / unit, evidence.reward_squares / unit**2

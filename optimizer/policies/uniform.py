@@ -1,0 +1,11 @@
+"""The `random` policy: an even split, as in an A/B test."""
+
+import numpy as np
+
+from optimizer.model.evidence import Bools, Floats
+from optimizer.policies.base import Policy, normalised
+
+
+class Uniform(Policy):
+    def shares(self, eligible: Bools, batch: int) -> Floats:
+        return normalised(eligible * np.ones_like(self.evidence.impressions))
