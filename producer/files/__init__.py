@@ -1,0 +1,21 @@
+"""Reads users' files: an outcome matrix, a log of impressions, or totals.
+
+`read_file`, `Matrix`, `Log` and `TotalsFile` load numpy when first named, so that importing
+`FileOptions` or `producer.files.cells` stays light.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from producer.files.options import FileOptions
+
+if TYPE_CHECKING:
+    from producer.files.reader import Log, Matrix, TotalsFile, read_file
+
+__all__ = ["FileOptions", "Log", "Matrix", "TotalsFile", "read_file"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(import_module("producer.files.reader"), name)
