@@ -1,6 +1,7 @@
 """One Prometheus server."""
 
 import json
+import shutil
 
 import httpx
 
@@ -9,18 +10,19 @@ from tests.support.servers.server import Server
 
 
 class Prometheus(Server):
-    """Scrapes each "host:port" four times a second. `config` replaces top-level keys of its configuration."""
+    """Scrapes each "host:port", and evaluates the file of `rules`, every `interval`."""
 
     image = "prom/prometheus:v3.5.0"
 
-    def __init__(self, *targets, config=None):
+    def __init__(self, *targets, rules=None, interval="250ms"):
         super().__init__()
         self.published_ports = []
         self.url = f"http://127.0.0.1:{self.port}"
         self.config = {
-            "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
+            "global": {"scrape_interval": interval, "evaluation_interval": interval},
             "scrape_configs": [{"job_name": "adbandit", "static_configs": [{"targets": list(targets)}]}],
-        } | (config or {})
+            "rule_files": [shutil.copy(rules, self.directory)] if rules else [],
+        }
 
     def query(self, promql):
         """The instant vector, as a list of (labels, value)."""
