@@ -1,0 +1,13 @@
+FROM python:3.11.13-slim-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN python -m venv /opt/adbandit \
+    && /opt/adbandit/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11.13-slim-bookworm
+RUN useradd --uid 10001 --no-create-home adbandit
+COPY --from=build /opt/adbandit /opt/adbandit
+ENV PATH=/opt/adbandit/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001
+ENTRYPOINT ["adbandit"]
+CMD ["--help"]
