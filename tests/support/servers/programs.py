@@ -13,14 +13,13 @@ ROOT = Path(__file__).resolve().parents[3]
 CACHE = ROOT / ".cache"
 POM = Path(__file__).with_name("pom.xml")
 
-# Program: the Debian package and the conda-forge package that hold it.
+# Program → its conda-forge package. That channel's prometheus comes without promtool.
 PACKAGES = {
-    "docker-compose": ("docker-compose", "docker-compose"),
-    "java": ("default-jre-headless", "openjdk"),
-    "mvn": ("maven", "maven"),
-    "prometheus": ("prometheus", "prometheus"),
-    "promtool": ("prometheus", "prometheus"),
-    "redis-server": ("redis-server", "redis-server"),
+    "docker-compose": "docker-compose",
+    "java": "openjdk",
+    "mvn": "maven",
+    "prometheus": "prometheus",
+    "redis-server": "redis-server",
 }
 
 
@@ -35,9 +34,11 @@ def program(name):
 
 
 def from_conda_forge(name):
-    debian, conda = PACKAGES[name]
+    if name not in PACKAGES:
+        raise Unavailable(f"install {name}")
+    conda = PACKAGES[name]
     prefix = CACHE / "conda" / conda
-    advice = f"install {name} (Debian: {debian}), or micromamba to have it fetched"
+    advice = f"install {name}, or micromamba to have it fetched"
     if not (prefix / "fetched").exists() and not shutil.which("micromamba"):
         raise Unavailable(advice)
     command = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels"]
