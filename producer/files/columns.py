@@ -19,8 +19,8 @@ Flags = NDArray[np.bool_]
 Codes = NDArray[np.int32]
 
 BLANKS = frozenset(["", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"])
-YES = re.compile(r"1([.,]0+)?|true|t|yes|y|wahr|ja|vrai|oui|verdadero|s[ií]|click(ed)?")
-NO = re.compile(r"0([.,]0+)?|false|f|no|n|falsch|nein|faux|non|falso|not? ?click(ed)?")
+YES = re.compile(r"1([.,]0+)?(e\+?0+)?|true|t|yes|y|wahr|ja|vrai|oui|verdadero|s[ií]|click(ed)?")
+NO = re.compile(r"0([.,]0+)?(e\+?0+)?|false|f|no|n|falsch|nein|faux|non|falso|not? ?click(ed)?")
 
 
 class BadCell(Exception):
@@ -116,9 +116,10 @@ class Arms:
     def notices(self) -> list[str]:
         spellings: dict[str, list[str]] = {}
         for name in self.codes:
-            spellings.setdefault(name.casefold(), []).append(name)
+            plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".0").rstrip(".\0")
+            spellings.setdefault(" ".join(plain.split()), []).append(name)
         alike = [name for names in spellings.values() if len(names) > 1 for name in names]
-        return [f"{listed(alike)} differ only in case, and count as separate ads."] if alike else []
+        return [f"{listed(alike)} are spelled almost alike, but count as separate ads."] if alike else []
 
 
 class ArmColumn(Column):

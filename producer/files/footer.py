@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 
+from producer.files.columns import is_blank
 from producer.files.parsed import Notices
 from producer.files.table import Block, Row, Table
 
 TOTAL = re.compile(
     r"\s*(?:(?:grand |sub-? ?|overall |report )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|insgesamt"
-    r"|total général|total general|totale|totaal|average|mean)\s*(?:(?::| - | — |\().*)?",
+    r"|total général|total general|totale|totaal)\s*(?:(?::|[-—(] ?all\b).*)?",
     re.IGNORECASE,
 )
+AVERAGE = re.compile(r"\s*(?:average|avg|mean|ctr)\s*:?", re.IGNORECASE)
 REASON = "as a row of totals"
 FOOTER_ROWS = 12
 
@@ -37,5 +39,7 @@ def without_footer(table: Table, notices: Notices, sums_the_rest: Callable[[Row]
 
 def _is_labelled(row: Row, above: Block) -> bool:
     """A 'Total' that also stands higher in its column is data, such as an ad of that name."""
-    cells = row[: min(map(len, above.rows))]
-    return any(TOTAL.fullmatch(cell) and cell not in above.column(i) for i, cell in enumerate(cells))
+    for index, cell in enumerate(row[: min(map(len, above.rows))]):
+        if not is_blank(cell) and not cell.isdigit():
+            return bool(TOTAL.fullmatch(cell) or AVERAGE.fullmatch(cell)) and cell not in above.column(index)
+    return False

@@ -36,10 +36,6 @@ ROLES = {
     "probability": ["(?:action|logging)?(?:probability|prob|propensity(?:score)?)|pscore"],
     "test": ["(?:test|experiment)(?:id|name)?"],
 }
-NOT_AN_AD = re.compile(
-    r"|unnamed\d*|index|idx|row(?:number)?|no|round|(?:visitor|user|customer|session|visit|person)?(?:id)?"
-    r"|time(?:stamp)?|date(?:time)?|day|totals?|sum"
-)
 
 
 def squashed(name: str) -> str:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from optimizer.errors import AdbanditError
 from producer.files.columns import is_flag
-from producer.files.header import NOT_AN_AD, ROLES, candidates, squashed
+from producer.files.header import ROLES, candidates, squashed
 from producer.files.options import NO_COLUMN, FileOptions, Shape
 from producer.files.table import Block, Table, listed, quoted
+from producer.files.times import NO_DATE
 
 NEEDED = {"log": ["arm", "click"], "totals": ["arm", "impressions", "click"]}
 OPTIONAL = {"log": ["time", "id", "value", "probability", "impressions"], "totals": ["time", "value", "test"]}
@@ -28,7 +29,10 @@ class Layout:
             return (
                 "log" if self._claims("probability") and (self._claims("id") or counts == {"1"}) else "totals"
             )
-        return "log" if self._claims("arm") or self._claims("click") else "matrix"
+        # 'Ad (blue)' and 'Ad (red)' both look like a log's ad column.
+        ads = self._claims("arm")
+        outcomes = len(ads) > 1 and all(is_flag(self.sample.rows[0][index]) for index in ads)
+        return "log" if self._claims("click") or (ads and not outcomes) else "matrix"
 
     def roles(self, shape: Shape) -> dict[str, int]:
         """Each role's column. Those that options name are placed first, and no column gets two roles."""
@@ -40,7 +44,7 @@ class Layout:
             if claims:
                 chosen[role] = self._one_of(role, claims)
             elif role in NEEDED[shape]:
-                raise self._ask(f"no column is clearly the {NOUNS.get(role, role)}", f"--{role}-column")
+                raise self.ask(f"no column is clearly the {NOUNS.get(role, role)}", f"--{role}-column")
         return {role: chosen[role] for role in wanted if role in chosen}
 
     def refuse_unused(self, wanted: list[str], shape: Shape) -> None:
@@ -57,26 +61,6 @@ class Layout:
     def named(self, name: str) -> int | None:
         return next((i for i, cell in enumerate(self.table.header) if squashed(cell) == name), None)
 
-    def ad_columns(self) -> list[int]:
-        """A matrix's ads: every column but those that label the visitor."""
-        ads = []
-        for index, name in enumerate(self.table.header):
-            cells = [cell for cell in self.sample.column(index) if cell.strip()]
-            if NOT_AN_AD.fullmatch(squashed(name)) and (squashed(name) or not self._is_ad(name, cells)):
-                continue
-            if 2 * sum(map(is_flag, cells)) >= len(cells):
-                ads.append(index)
-            elif not self.options.shape and 2 * len(set(cells)) <= len(cells):
-                raise self._ask(f"{quoted(name)} does not hold 0 and 1", "--arm-column and --click-column")
-        if len(ads) < 2:
-            raise self._ask("there are not two columns of 0 and 1", "--arm-column and --click-column")
-        return ads
-
-    @staticmethod
-    def _is_ad(name: str, cells: list[str]) -> bool:
-        """For a name with no letters: an emoji is an ad, '#' is an index, and a lost name is an error."""
-        return name.strip() != "#" and len(cells) > (0 if name.strip() else 2) and all(map(is_flag, cells))
-
     def _claims(self, role: str) -> list[int]:
         wanted = self.options.column(role)
         if wanted == NO_COLUMN:
@@ -86,7 +70,13 @@ class Layout:
             raise AdbanditError(
                 f"--{role}-column {quoted(wanted)} is not among the columns: {listed(self.table.header, 30)}."
             )
+        if role == "time" and wanted is None:
+            return [index for index in found if not self._holds_no_dates(index)]
         return found
+
+    def _holds_no_dates(self, index: int) -> bool:
+        cells = list(filter(str.strip, self.sample.column(index)))
+        return bool(cells) and all(map(NO_DATE.fullmatch, cells))
 
     def _one_of(self, role: str, claims: list[int]) -> int:
         if len(claims) == 1:
@@ -110,7 +100,7 @@ class Layout:
                 return None
         return names[0]
 
-    def _ask(self, problem: str, options: str) -> AdbanditError:
+    def ask(self, problem: str, options: str) -> AdbanditError:
         return AdbanditError(
             f"{problem}. The header on line {self.table.header_line} has {listed(self.table.header, 30)}. "
             f"For a log or totals, name it with {options}; for one column per ad, pass --shape matrix."

@@ -1,8 +1,9 @@
 """An outcome matrix: a row per visitor, a column per ad, and whether that visitor would click it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from operator import itemgetter
 
 import numpy as np
@@ -10,11 +11,19 @@ import numpy as np
 from optimizer.errors import AdbanditError
 from producer.files.columns import Arms, BadCell, FlagColumn, Flags, flag, is_flag
 from producer.files.footer import without_footer
+from producer.files.header import squashed
 from producer.files.layout import Layout
 from producer.files.numbers import equals
 from producer.files.parsed import Digest, Notices, ParsedFile, check_size
 from producer.files.spool import Spool
 from producer.files.table import Block, Row, Table, listed, quoted
+
+NEVER_AN_AD = re.compile(
+    r"unnamed\d*|index|idx|row(number)?|(visitor|user|customer|session|visit|person)(id)?|id"
+    r"|time(stamp)?|date(time)?|totals?|sum|notes?|remarks?|comments?"
+)
+# These label the visitor too, unless their cells go back and forth between 0 and 1.
+SELDOM_AN_AD = re.compile(r"#?|no\.?|round|day", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +38,7 @@ class Matrix(ParsedFile):
 
 def read_matrix(layout: Layout) -> Matrix:
     layout.refuse_unused([], "matrix")
-    table, ads = layout.table, layout.ad_columns()
+    table, ads = layout.table, _ad_columns(layout)
     arms = _arms(layout, ads)
     notices, digest, spool = Notices(), Digest(), Spool[Flags]()
     rows, totals = 0, np.zeros(len(ads), np.int64)
@@ -57,6 +66,31 @@ def read_matrix(layout: Layout) -> Matrix:
         column_totals=tuple(totals.tolist()),
         spool=spool,
     )
+
+
+def _ad_columns(layout: Layout) -> list[int]:
+    """Every column but those that describe the visitor."""
+    columns = {i: list(filter(str.strip, layout.sample.column(i))) for i in range(len(layout.table.header))}
+    columns = {i: cells for i, cells in columns.items() if not _labels_visitor(layout.name(i), cells)}
+    flags = {i for i, cells in columns.items() if 2 * sum(map(is_flag, cells)) >= len(cells)}
+    # Beside 'Ad 1', 'Ad 2' is an ad whatever it holds, so that bad cells are an error and not a lost ad.
+    stems = {i: layout.name(i).rstrip("0123456789") for i in columns}
+    ad_stems = {stems[i] for i in flags}
+    ads = [i for i in columns if stems[i] in ad_stems]
+    # A few repeated words beside a few columns of 0 and 1 may well be a log.
+    categories = [i for i, cells in columns.items() if i not in ads and 2 * len(set(cells)) <= len(cells)]
+    options = "--arm-column and --click-column"
+    if len(ads) < 2:
+        raise layout.ask("the columns of the ad and the click are not clear", options)
+    if len(ads) < 5 * len(categories) and not layout.options.shape:
+        raise layout.ask(f"{quoted(layout.name(categories[0]))} could be the ad that was shown", options)
+    return ads
+
+
+def _labels_visitor(name: str, cells: list[str]) -> bool:
+    if SELDOM_AN_AD.fullmatch(name):
+        return not all(map(is_flag, cells)) or len(list(groupby(cells))) <= 2
+    return bool(NEVER_AN_AD.fullmatch(squashed(name)))
 
 
 def _arms(layout: Layout, ads: list[int]) -> tuple[str, ...]:

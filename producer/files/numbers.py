@@ -69,7 +69,7 @@ class NumberColumn(ConventionColumn):
         cell = CURRENCY.sub("", cell.strip()) if quantity.money else cell.strip()
         percent = quantity is PROBABILITY and cell.endswith("%")
         exact = number(cell[:-1].rstrip() if percent else cell, convention)
-        if exact is None and any(number(cell, other) is not None for other in SPELLINGS):
+        if exact is None and not quantity.whole and any(number(cell, other) for other in SPELLINGS):
             raise BadCell(f"does not fit a column with a decimal {convention}. See --decimal")
         value = -1.0 if exact is None else float(exact / 100 if percent else exact)
         # Nobody writes a count of one as 1,000.

@@ -1,9 +1,15 @@
-"""Finds the ids that may repeat in a log, without holding all of them in memory."""
+"""Finds the ids that repeat in a log, without holding all of them in memory."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from optimizer.errors import AdbanditError
+from producer.files.log_rows import Rows
+from producer.files.parsed import Notices
 from producer.files.spool import Spool
+from producer.files.table import quoted
 
 Hashes = NDArray[np.int64]
 
@@ -44,3 +50,27 @@ class Repeats:
         for part, piece in zip(self._parts, np.split(ordered, ordered.searchsorted(edges)), strict=True):
             part.append(piece)
         self._pending.clear()
+
+
+def without_copies(spool: Spool[Rows], suspects: Hashes, column: str, notices: Notices) -> Iterator[Rows]:
+    """A row that repeats another exactly counts once. Rows that share an id and differ are refused."""
+    seen: dict[str, tuple[int, bytes]] = {}
+    for rows in spool:
+        ids, keep = rows.ids(), np.ones(len(rows.lines), np.bool_)
+        cells = np.nan_to_num(np.column_stack(list(rows.arrays.values())), nan=-1)
+        hashed = hashes(ids)
+        for at in np.flatnonzero(
+            suspects.take(suspects.searchsorted(hashed), mode="clip") == hashed
+        ).tolist():
+            line, content = int(rows.lines[at]), cells[at].tobytes()
+            first_line, first_content = seen.setdefault(ids[at], (line, content))
+            if content != first_content:
+                raise AdbanditError(
+                    f"line {line}, column {quoted(column)}: {quoted(ids[at])} is also the id of a different "
+                    f"row, on line {first_line}. An id names one ad view. If each row is a view of its own, "
+                    "pass --id-column none."
+                )
+            keep[at] = line == first_line
+        notices.add("left out, as a copy of an earlier row with the same id", rows.lines[~keep].tolist())
+        if keep.any():
+            yield rows.only(keep)

@@ -60,7 +60,7 @@ class Table:
     def blocks(self) -> Iterator[Block]:
         """No block is empty, no row is blank, and every row is at least as long as the header."""
         width = len(self.header)
-        for block in _blocks(self.source, self.delimiter, max(BLOCK_CELLS // width, 16)):
+        for block in _blocks(self.source, self.delimiter, max(BLOCK_CELLS // width, 32)):
             if block.lines[0] <= self.header_line:
                 block = block.only(line > self.header_line for line in block.lines)
             if set(map(len, block.rows)) != {width} or not all(map(any, block.rows)):

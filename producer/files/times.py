@@ -22,6 +22,8 @@ CLOCK = re.compile(r"\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?\s*")
 MINUTES = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?")
 DAY_AND_MONTH = re.compile(r"(?<![\d:])(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?\d{2,4}(?![\d:])")
 YEAR_FIRST = re.compile(r"\D*\d{4}")
+# Day 3, Monday, or 10:30.
+NO_DATE = re.compile(rf"\D*\d{{0,4}}([.,]\d+)?\s*|{CLOCK.pattern}")
 NUMERIC = re.compile(r"\d+([.,]\d+)?")
 HINT = "Choose another column with --time-column, or do without with --time-column none"
 
@@ -114,5 +116,5 @@ def _hour_ms(cell: str, order: str) -> float:
 
 def _offset(name: str | None, seconds: int | None) -> int:
     if name and seconds is None:
-        raise BadCell(f"has the zone {name}, which names no single offset. Write one such as +01:00")
+        raise BadCell(f"has the zone {name}, which names no single offset. Write one such as +01:00. {HINT}")
     return seconds or 0

@@ -57,6 +57,7 @@ def read_totals(layout: Layout) -> TotalsFile:
             tests.update(names)
             digest.add({**arrays, "test": names})
             spool.append((arrays, names))
+    parser.check_summary()
     arms = tuple(parser.arm.arms.codes)
     used = {role: index for role, index in parser.roles.items() if role in digest.filled}
     return TotalsFile(
@@ -83,27 +84,46 @@ class _Parser:
         self.value = NumberColumn(table, roles["value"], SUMMED_VALUE, decimal) if "value" in roles else None
         self.time = time_column(layout, roles["time"]) if "time" in roles else None
         self.test = TextColumn(table, roles["test"]) if "test" in roles else None
+        self.summary: Block | None = None
         self.rows = self.impressions_so_far = self.clicks_so_far = 0
 
     def sums_the_rest(self, row: Row) -> bool:
-        if not self._adds_up(row, self.impressions_so_far, self.clicks_so_far):
-            return False
-        return self.rows > 0 and is_blank(row[self.arm.index])
+        name = row[self.arm.index].strip()
+        # With only two rows above it, a new ad can match their sum by chance.
+        unlabelled = is_blank(name) or (self.rows > 2 and name not in self.arm.arms.codes)
+        return unlabelled and self.impressions_so_far > 0 and self._adds_up(row)
 
-    def _adds_up(self, row: Row, impressions: int, clicks: int) -> bool:
-        return equals(row[self.impressions.index], impressions) and equals(row[self.clicks.index], clicks)
+    def check_summary(self) -> None:
+        """A first row with no ad, as Meta's reports have, must be the total of the others."""
+        if self.summary and not self._adds_up(self.summary.rows[0]):
+            raise self.arm.error(self.summary, 0, "names no ad, and the row is not the total of the others")
+
+    def _adds_up(self, row: Row) -> bool:
+        impressions, clicks = row[self.impressions.index], row[self.clicks.index]
+        return equals(impressions, self.impressions_so_far) and equals(clicks, self.clicks_so_far)
+
+    def _without_subtotals(self, block: Block) -> Block:
+        for index in {0, *(self.roles.get(role, 0) for role in ("arm", "time", "test"))}:
+            cells = block.column(index)
+            distinct = set(cells)
+            # A pivot table writes 'beach Total' under the rows of 'beach'.
+            named = {cell for cell in distinct if cell.endswith(" Total")}
+            labels = {cell for cell in named if cell[:-6] in distinct or cell[:-6] in self.arm.arms.codes}
+            if labels := labels.union(filter(TOTAL.fullmatch, distinct)):
+                block = self.notices.leave_out(block, map(labels.__contains__, cells), REASON)
+        return block
 
     def counted(self, block: Block) -> Block:
         """The rows that hold counts of their own."""
-        for role in ("arm", "time", "test"):
-            cells = block.column(self.roles[role]) if role in self.roles else []
-            if labels := set(filter(TOTAL.fullmatch, set(cells))):
-                block = self.notices.leave_out(block, map(labels.__contains__, cells), REASON)
+        block = self._without_subtotals(block)
         shown = self.impressions.cells(block)
         if blanks := set(filter(is_blank, set(shown))):
             pairs = zip(shown, self.clicks.cells(block), strict=True)
             empty = (impressions in blanks and is_blank(clicks) for impressions, clicks in pairs)
             block = self.notices.leave_out(block, empty, "as the impressions and clicks are blank")
+        if block and not self.rows and not self.summary and not block.rows[0][self.arm.index].strip():
+            self.summary, block = block[:1], block[1:]
+            self.notices.add(f"left out, {REASON}", self.summary.lines)
         return block
 
     def arrays(self, block: Block) -> dict[str, NDArray[Any]]:

@@ -1,0 +1,142 @@
+"""Judges policies and fixed ads on one log, and ranks those that the log can speak for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from adbandit.offline.evaluate.estimates import (
+    Background,
+    Estimate,
+    estimate,
+    no_estimate,
+    sums_by_arm,
+    sums_of,
+)
+from adbandit.offline.evaluate.logged import Logged, Method, prepare
+from adbandit.offline.evaluate.replay import chances
+from optimizer.errors import AdbanditError
+from optimizer.model.evidence import Bools, Floats
+from optimizer.policies import POLICIES
+from producer.files import FileOptions, Log, Matrix, read_file
+
+# `greedy` stays with its first lucky ad, so one run of it says little.
+DEFAULT_POLICIES = [name for name in POLICIES if name != "greedy"]
+UNEVEN = "the ads were not shown evenly, and no probabilities were logged"
+
+
+class Result(Struct, kw_only=True):
+    """`low` and `high` are the 95% interval of `snips`. `arm` is set for a fixed ad."""
+
+    policy: str
+    arm: str | None = None
+    ips: float | None
+    snips: float | None
+    low: float | None
+    high: float | None
+    effective_samples: float
+    reliable: bool
+    reason: str | None
+    rank: int | None = None
+    learned_from: int | None = None
+    holdout_only: bool = False
+
+
+class Evaluation(Struct):
+    description: str
+    notices: list[str]
+    method: Method
+    reward: str
+    impressions: int
+    clicks: int
+    logged: float
+    results: list[Result]
+
+
+def evaluate_file(
+    path: Path, options: FileOptions, policies: Sequence[str], reward: str = "click", seed: int = 0
+) -> Evaluation:
+    for name in policies:
+        if name not in POLICIES:
+            raise AdbanditError(f"There is no policy {name!r}. Choose from {', '.join(POLICIES)}.")
+    log = read_file(path, options)
+    if not isinstance(log, Log):
+        instead = (
+            "`adbandit demo` or `adbandit simulate`" if isinstance(log, Matrix) else "`adbandit simulate`"
+        )
+        raise AdbanditError(
+            f"{path}: {log.description} `evaluate` needs a log with a row per impression (--shape log). "
+            f"To compare policies on this file, use {instead}."
+        )
+    logged = prepare(log, reward == "value", np.random.default_rng(seed))
+    results = judge(logged, log.arms, list(dict.fromkeys(policies)) or DEFAULT_POLICIES, seed)
+    return Evaluation(
+        description=log.description,
+        notices=log.notices + logged.notices,
+        method=logged.method,
+        reward=reward,
+        impressions=len(logged),
+        clicks=int(logged.clicks.sum()),
+        logged=float(logged.rewards.mean()),
+        results=results,
+    )
+
+
+def judge(logged: Logged, arms: Sequence[str], policies: Sequence[str], seed: int) -> list[Result]:
+    """The policies in the order given, then each fixed ad."""
+    if logged.method == "none":
+        nothing = [no_estimate(UNEVEN)]
+        return [_result(name, nothing) for name in policies] + [_fixed(arm, nothing) for arm in arms]
+    samples = [_Sample(logged, slice(None))]
+    if logged.holdout is not None and logged.holdout.any():
+        samples.append(_Sample(logged, logged.holdout))
+    results = []
+    for name in policies:
+        chance, learned_from = chances(POLICIES[name], logged, np.random.default_rng([seed, 1]))
+        results.append(_result(name, [sample.policy(chance) for sample in samples]))
+        results[-1].learned_from = learned_from
+    results += map(_fixed, arms, zip(*(sample.fixed_ads() for sample in samples), strict=True))
+    reliable = sorted(
+        (result for result in results if result.reliable), key=lambda result: -(result.snips or 0)
+    )
+    for rank, result in enumerate(reliable if len(reliable) > 1 else [], 1):
+        result.rank = rank
+    return results
+
+
+class _Sample:
+    """The rows that an estimate rests on: all of them, or the holdout."""
+
+    def __init__(self, logged: Logged, rows: slice | Bools) -> None:
+        self._logged, self._rows = logged, rows
+        self._weights, self._rewards = 1 / logged.probabilities[rows], logged.rewards[rows]
+        total = logged.rewards.sum()
+        click_value = float(logged.rewards @ logged.rewards / total) if total else 0.0
+        click_rate = np.count_nonzero(logged.rewards) / len(logged)
+        self._background = Background(len(self._weights), click_rate, click_value if logged.valued else None)
+
+    def policy(self, chance: Floats) -> Estimate:
+        return estimate(sums_of(chance[self._rows] * self._weights, self._rewards), self._background)
+
+    def fixed_ads(self) -> list[Estimate]:
+        arms, count = self._logged.arms[self._rows], self._logged.arm_count
+        return [
+            estimate(sums, self._background)
+            for sums in sums_by_arm(self._weights, self._rewards, arms, count)
+        ]
+
+
+def _result(policy: str, estimates: Sequence[Estimate]) -> Result:
+    """The holdout speaks alone where it is sound and the whole log is not, or says less."""
+    sound = [one for one in estimates if one.reason is None]
+    chosen = max(sound, key=lambda one: one.effective_samples, default=estimates[0])
+    return Result(
+        policy=policy, reliable=bool(sound), holdout_only=chosen is not estimates[0], **chosen._asdict()
+    )
+
+
+def _fixed(arm: str, estimates: Sequence[Estimate]) -> Result:
+    result = _result(f"always {arm}", estimates)
+    result.arm = arm
+    return result
