@@ -7,14 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from optimizer.model.buckets import FEWEST_IMPRESSIONS, MOST_BUCKETS, cut_new_buckets, plan_merge
+from optimizer.model.buckets import MOST_BUCKETS, cut_new_buckets, plan_merge
 from optimizer.model.evidence import Floats, Ints
 
 # Upper edges of the click-delay histogram in milliseconds: two bins an octave, up to a year.
 DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
-COUNTS = ("impressions", "clicks", "reward")
-PER_ARM = COUNTS
-STORED = ("starts", "ends", "delays", *PER_ARM)
+COUNTS = ("impressions", "exposure", "clicks", "reward")
+STORED = ("starts", "ends", "delays", *COUNTS)
+LEVELLING_ROUNDS = 4
+LEVEL_PRIOR = 2.0  # in clicks
 
 
 class Shown(NamedTuple):
@@ -38,15 +39,26 @@ class Clicked(NamedTuple):
 
 
 class History:
-    """Bucket b covers `starts[b] <= ts < ends[b]`, oldest first. Counts have shape (*runs, buckets, arms)."""
+    """Bucket b covers `starts[b] <= ts < ends[b]`, oldest first. Counts have shape (*runs, buckets, arms).
+
+    `exposure` is `impressions` with each weighted by the overall click rate at its moment, relative to the rest
+    of its bucket. It keeps arms comparable in a merged bucket, where one ran by day and another by night.
+    """
 
     def __init__(self, arms: int, runs: tuple[int, ...] = ()) -> None:
         self.starts: Ints = np.zeros(0, np.int64)
         self.ends: Ints = np.zeros(0, np.int64)
         self.impressions: Floats = np.zeros((*runs, 0, arms))
+        self.exposure: Floats = np.zeros((*runs, 0, arms))
         self.clicks: Floats = np.zeros((*runs, 0, arms))
         self.reward: Floats = np.zeros((*runs, 0, arms))
         self.delays: Floats = np.zeros((*runs, len(DELAY_EDGES)))
+
+    @property
+    def sizes(self) -> Floats:
+        """Impressions per bucket. Simulator runs all have the same, so the first stands for them."""
+        sizes: Floats = self.impressions[(0,) * (self.impressions.ndim - 2)].sum(-1)
+        return sizes
 
     def add(self, shown: Shown, clicked: Clicked) -> None:
         """Rows may come in any order. A click's impression comes in the same call or an earlier one."""
@@ -61,7 +73,7 @@ class History:
         """A copy with these columns, where -1 stands for a new arm."""
         columns = np.asarray(columns, np.int64)
         arrays = self.to_arrays()
-        for name in PER_ARM:
+        for name in COUNTS:
             old = arrays[name]
             arrays[name] = np.zeros((*old.shape[:-1], len(columns)))
             arrays[name][..., columns >= 0] = old[..., columns[columns >= 0]]
@@ -83,21 +95,18 @@ class History:
         if outside.any():
             runs = prod(self.delays.shape[:-1])
             self._open(*cut_new_buckets(at[outside], count[outside] / runs, self.starts))
-        np.add.at(self.impressions.reshape(-1), self._cells(shown.run, at, shown.arm), count)
+        cells = self._cells(shown.run, at, shown.arm)
+        np.add.at(self.impressions.reshape(-1), cells, count)
+        np.add.at(self.exposure.reshape(-1), cells, count)
 
     def _open(self, starts: Ints, ends: Ints) -> None:
-        """Add empty buckets, but let the newest one grow first while it is too small."""
-        if len(self.ends) and starts[0] >= self.ends[-1] and self._sizes(-1) < FEWEST_IMPRESSIONS:
-            self.ends = np.append(self.ends[:-1], ends[0])
-            starts, ends = starts[1:], ends[1:]
-        if not len(starts):
-            return
+        out_of_order = len(self.starts) and starts[0] < self.starts[-1]
         order = np.argsort(np.append(self.starts, starts))
         self.starts, self.ends = np.append(self.starts, starts)[order], np.append(self.ends, ends)[order]
+        empty = np.zeros((*self.clicks.shape[:-2], len(starts), self.clicks.shape[-1]))
         for name in COUNTS:
-            old = getattr(self, name)
-            empty = np.zeros((*old.shape[:-2], len(starts), old.shape[-1]))
-            setattr(self, name, np.concatenate((old, empty), -2).take(order, -2))
+            counts = np.concatenate((getattr(self, name), empty), -2)
+            setattr(self, name, counts.take(order, -2) if out_of_order else counts)
 
     def _add_clicks(self, clicked: Clicked) -> None:
         cells = self._cells(clicked.run, clicked.shown_at, clicked.arm)
@@ -113,14 +122,26 @@ class History:
         bucket = np.searchsorted(self.starts[1:], at, "right")
         return (run * buckets + bucket) * arms + np.asarray(arm, np.int64)
 
-    def _sizes(self, buckets: int | slice) -> Floats:
-        """Impressions per bucket. Simulator runs all have the same, so the first stands for them."""
-        first_run = self.impressions[(0,) * (self.impressions.ndim - 2)]
-        sizes: Floats = first_run[buckets].sum(-1)
-        return sizes
-
     def _merge(self) -> None:
-        first = plan_merge(self._sizes(slice(None)), self.starts, self.ends)
+        first = plan_merge(self.sizes, self.starts, self.ends)
+        group = np.searchsorted(first, np.arange(len(self.starts)), "right") - 1
+        members = np.asarray(group == np.arange(len(first))[:, None], np.float64)
+        self.exposure = _levelled(self.exposure, self.clicks, members)
         self.starts, self.ends = self.starts[first], np.maximum.reduceat(self.ends, first)
         for name in COUNTS:
-            setattr(self, name, np.ascontiguousarray(np.add.reduceat(getattr(self, name), first, -2)))
+            setattr(self, name, members @ getattr(self, name))
+
+
+def _levelled(exposure: Floats, clicks: Floats, members: Floats) -> Floats:
+    """Weight each bucket by its overall click rate, judged arm by arm against the others of its group."""
+    together = members.T @ members
+    group_clicks, bucket_clicks = members @ clicks, clicks.sum(-1)
+    weighted = exposure
+    for _ in range(LEVELLING_ROUNDS):
+        rates = members.T @ (group_clicks / np.maximum(members @ weighted, 1e-9))
+        level = (bucket_clicks + LEVEL_PRIOR) / (np.vecdot(exposure, rates) + LEVEL_PRIOR)
+        weighted = exposure * level[..., None]
+    sizes = exposure.sum(-1)
+    scale = (sizes @ together) / np.maximum((sizes * level) @ together, 1e-9)
+    levelled: Floats = weighted * scale[..., None]
+    return levelled

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from optimizer.model.evidence import Evidence, Floats
+from optimizer.policies.values import dispersion
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,7 @@ Posterior = ClickRate | MeanValue
 def posterior_of(evidence: Evidence) -> Posterior:
     if not evidence.valued:
         return ClickRate(evidence.clicks + 1, np.maximum(evidence.impressions - evidence.clicks, 0) + 1)
-    reward, squares = in_typical_clicks(evidence)
-    # Like Beta(1, 1), the prior adds one typical click and one miss.
-    reward, squares, shown = reward + 1, squares + 1, evidence.impressions + 2
-    scatter = np.maximum(squares - reward**2 / shown, 0.5)
-    return MeanValue(reward / shown, np.maximum(reward**2 / scatter, 1))
-
-
-def in_typical_clicks(evidence: Evidence) -> tuple[Floats, Floats]:
-    """Reward and its squares in units of a typical click's value, so that the currency can't matter."""
-    reward = np.maximum(evidence.reward, 0)
-    total, squares = reward.sum(-1, keepdims=True), evidence.reward_squares.sum(-1, keepdims=True)
-    unit = np.divide(squares, total, out=np.ones_like(total), where=(total > 0) & (squares > 0))
-    return reward / unit, evidence.reward_squares / unit**2
+    # Like Beta(1, 1), the prior adds one hit and one miss.
+    hit = dispersion(evidence)
+    reward = np.maximum(evidence.reward, 0) + hit
+    return MeanValue(reward / (evidence.impressions + 2), reward / hit)

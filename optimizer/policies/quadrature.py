@@ -16,6 +16,8 @@ NODES, WEIGHTS = legendre.leggauss(6)
 RUNNING_WEIGHTS = legendre.legval(
     NODES, legendre.legint(np.linalg.inv(legendre.legvander(NODES, 5)), lbnd=-1)
 )
+# The same for masses at the nodes, less what a plain running sum already holds.
+REST_OF_CELL = RUNNING_WEIGHTS / WEIGHTS[:, None] - np.triu(np.ones((6, 6)))
 # Cell edges around a peak, in standard deviations. The far ones are for the long tails of few clicks.
 EDGES = np.array([-16, -11, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 11, 16])
 EDGE_GAPS = np.gradient(EDGES)
@@ -24,24 +26,53 @@ TINY = 1e-30
 
 class BestArmOdds:
     def __init__(self, posterior: Posterior) -> None:
-        peak = posterior.peak()
         left, right = posterior.tails()
-        edges = _shared_edges(peak, np.sqrt(1 / left + 1 / right))
-        half = np.diff(edges)[:, None] / 2
-        points = (edges[:-1, None] + half * (NODES + 1)).ravel()
-        density = np.exp(np.maximum(posterior.log_density(points - peak[..., None]), -200))
-        density = density.reshape(*peak.shape, -1, len(NODES)) * half
-        cells = density @ WEIGHTS
-        total = cells.sum(-1)[..., None, None]
-        below = (density @ RUNNING_WEIGHTS + (cells.cumsum(-1) - cells)[..., None]) / total
-        below = np.maximum(below, TINY).reshape(*peak.shape, -1)
+        edges = _shared_edges(posterior.peak(), np.sqrt(1 / left + 1 / right))
+        mass, below = _integrate(posterior, edges)
+        total = mass.sum(-1, keepdims=True)
+        below = np.maximum(below / total, TINY)
         self._log_below = np.log(below)
-        self._hazard = (density * WEIGHTS / total).reshape(below.shape) / below
+        self._hazard = mass / total / below
 
     def among(self, eligible: Bools) -> Floats:
         log_all_below = _times(eligible.astype(np.float64), self._log_below)
         all_below = np.exp(np.maximum(log_all_below, -300))
         return normalised(_times(all_below, self._hazard.swapaxes(-1, -2)) * eligible)
+
+
+def rough_odds(posterior: Posterior, eligible: Bools) -> Floats:
+    """The same to within about 0.002, for many runs at once: each has a short grid where its best arm can lie."""
+    peak, (left, right) = posterior.peak(), posterior.tails()
+    deviation = np.sqrt(1 / left + 1 / right)
+    reach = deviation * (4.5 + 2 * deviation)
+    lows = np.where(eligible, peak - reach, -np.inf)
+    low, high = lows.max(-1, keepdims=True), np.where(eligible, peak + reach, -np.inf).max(-1, keepdims=True)
+    # Cells widen with their distance from `low`, since only a wide posterior can reach that far above it.
+    scale = np.where(lows == low, reach, 0).max(-1, keepdims=True)
+    stretch = np.arcsinh((high - low) / scale)
+    cells = int(stretch.max() / 0.45) + 1
+    mass, below = _integrate(posterior, low + scale * np.sinh(stretch * (np.arange(cells + 1) / cells)))
+    # The grid leaves out lower tails, so the density's constant comes from Stirling's series.
+    series = _stirling(left + right) - _stirling(left) - _stirling(right)
+    height = (eligible * np.exp(series) / (deviation * np.sqrt(2 * np.pi)))[..., None]
+    below = np.maximum(1 - height * (mass.sum(-1, keepdims=True) - below), 1e-9)
+    return normalised(np.vecdot(mass / below, below.prod(-2, keepdims=True)) * height[..., 0])
+
+
+def _integrate(posterior: Posterior, edges: Floats) -> tuple[Floats, Floats]:
+    """Each arm's unnormalised mass at each node, and from the first edge up to each node."""
+    peak = posterior.peak()
+    half = (edges[..., None, 1:, None] - edges[..., None, :-1, None]) / 2
+    nodes = edges[..., None, :-1, None] + half * (NODES + 1)
+    offsets = nodes.reshape(*nodes.shape[:-2], -1) - peak[..., None]
+    mass = np.exp(np.maximum(posterior.log_density(offsets), -200))
+    mass *= (half * WEIGHTS).reshape(*half.shape[:-2], -1)
+    rest_of_cell = mass.reshape(-1, len(NODES)) @ REST_OF_CELL
+    return mass, mass.cumsum(-1) + rest_of_cell.reshape(mass.shape)
+
+
+def _stirling(count: Floats) -> Floats:
+    return 1 / (12 * count + 0.33 / count)
 
 
 def _shared_edges(peak: Floats, deviation: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from optimizer.model.evidence import Bools, Evidence, Floats, Ints
 from optimizer.policies.base import Policy
 from optimizer.policies.posteriors import posterior_of
-from optimizer.policies.quadrature import BestArmOdds
+from optimizer.policies.quadrature import BestArmOdds, rough_odds
 
 
 class Thompson(Policy):
@@ -23,6 +23,8 @@ class Thompson(Policy):
         return self._odds.among(eligible)
 
     def allocate(self, eligible: Bools, batch: int, rng: np.random.Generator) -> Ints:
+        if batch > 20 and batch * eligible.size > 1500:  # beyond which integrating is cheaper than drawing
+            return rng.multinomial(batch, rough_odds(self._posterior, eligible))
         best = np.where(eligible[..., None], self._posterior.draw(batch, rng), -1).argmax(-2, keepdims=True)
         counts: Ints = (best == np.arange(eligible.shape[-1])[:, None]).sum(-1)
         return counts
