@@ -5,7 +5,8 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 from monitoring.grafana.panels import Queries, board, lines, number
 
 LAG = "max by (topic, partition) (adbandit_consumer_lag)"
-SINCE_COMMIT = "time() - adbandit_last_commit_timestamp_seconds"
+# The timestamp is zero until a first commit, and decades would flatten the chart.
+SINCE_COMMIT = "time() - (adbandit_last_commit_timestamp_seconds > 0)"
 READY_WORKERS = "sum(adbandit_ready and adbandit_last_commit_timestamp_seconds) or vector(0)"
 ABOUT_COMMIT = "A healthy worker commits about once a second, even when idle."
 ABOUT_LAG = "Records on Kafka that no worker has read yet."
