@@ -94,9 +94,7 @@ class TextColumn(Column):
         cells = self.cells(block)
         joined = "".join(cells)
         plain = "'" not in joined and " " not in joined and joined.isprintable()
-        return (
-            cells if plain and max(map(len, cells)) <= MAX_NAME_LENGTH else self.convert(block, cells, text)
-        )
+        return cells if plain and max(map(len, cells)) <= MAX_NAME_LENGTH else self.convert(block, cells, text)
 
 
 class Arms:

@@ -26,9 +26,7 @@ class Layout:
         if self._claims("impressions"):
             # An export holds both single impressions and totals.
             counts = set(self.sample.column(self._claims("impressions")[0]))
-            return (
-                "log" if self._claims("probability") and (self._claims("id") or counts == {"1"}) else "totals"
-            )
+            return "log" if self._claims("probability") and (self._claims("id") or counts == {"1"}) else "totals"
         # 'Ad (blue)' and 'Ad (red)' both look like a log's ad column.
         ads = self._claims("arm")
         outcomes = len(ads) > 1 and all(is_flag(self.sample.rows[0][index]) for index in ads)
@@ -103,5 +101,6 @@ class Layout:
     def ask(self, problem: str, options: str) -> AdbanditError:
         return AdbanditError(
             f"{problem}. The header on line {self.table.header_line} has {listed(self.table.header, 30)}. "
-            f"For a log or totals, name it with {options}; for one column per ad, pass --shape matrix."
+            f"For a log or totals, choose with {options}; for one column per ad, pass --shape matrix. "
+            "If the columns are split wrongly, pass --delimiter."
         )

@@ -15,6 +15,7 @@ from producer.files.log_rows import LogParser, Rows, line_numbers
 from producer.files.parsed import Digest, ParsedFile, check_size, optional_list
 from producer.files.repeats import Repeats, without_copies
 from producer.files.spool import Spool
+from producer.files.table import counted
 
 
 class LogChunk(NamedTuple):
@@ -48,9 +49,7 @@ class Log(ParsedFile):
                 optional_list(arrays["time"], int) if "time" in arrays else None,
                 optional_list(arrays["value"], float) if "value" in arrays else None,
                 optional_list(arrays["probability"], float) if "probability" in arrays else None,
-                groups[np.nan_to_num(arrays["group"], nan=2).astype(int)].tolist()
-                if "group" in arrays
-                else None,
+                groups[np.nan_to_num(arrays["group"], nan=2).astype(int)].tolist() if "group" in arrays else None,
             )
 
     def column(self, role: str) -> NDArray[Any]:
@@ -83,7 +82,7 @@ def read_log(layout: Layout) -> Log:
     return Log(
         arms=arms,
         rows=count,
-        description=f"Read a log of {count:,} impressions: {layout.described(used)}.",
+        description=f"Read a log of {counted(count, 'impression')}: {layout.described(used)}.",
         notices=parser.notices.sentences() + blank_values + parser.arm.arms.notices(),
         digest=digest.hex(arms),
         has_value="value" in used,

@@ -55,38 +55,26 @@ class LogParser:
         }
         if "time" in roles:
             self.numbers["time"] = time_column(layout, roles["time"])
-        self.counts = (
-            NumberColumn(table, roles["impressions"], COUNT, decimal) if "impressions" in roles else None
-        )
+        self.counts = NumberColumn(table, roles["impressions"], COUNT, decimal) if "impressions" in roles else None
         self.group = None
         group = layout.named("group")
-        if (
-            group is not None
-            and group not in roles.values()
-            and set(layout.sample.column(group)) <= set(GROUPS)
-        ):
+        if group is not None and group not in roles.values() and set(layout.sample.column(group)) <= set(GROUPS):
             self.group = Column(table, roles.setdefault("group", group))
         self.marks = [index for index in map(layout.named, ("id", "probability")) if index is not None]
         self.clicks = 0
 
     def sums_the_rest(self, row: Row) -> bool:
-        return (self.clicks > 1 or not row[self.arm.index].strip()) and equals(
-            row[self.click.index], self.clicks
-        )
+        return (self.clicks > 1 or not row[self.arm.index].strip()) and equals(row[self.click.index], self.clicks)
 
     def single_impressions(self, block: Block) -> Block:
         """An export marks the totals that warm-started it by a count, with no id and no probability."""
         if self.counts is None:
             return block
         if len(self.marks) == 2:
-            bulk = (
-                not (id + chance).strip() for id, chance in zip(*map(block.column, self.marks), strict=True)
-            )
+            bulk = (not (id + chance).strip() for id, chance in zip(*map(block.column, self.marks), strict=True))
             block = self.notices.leave_out(block, bulk, "as totals and not single impressions")
         if block:
-            self.counts.require(
-                block, self.counts.read(block) == 1, "is not 1, as in a log. See --shape totals"
-            )
+            self.counts.require(block, self.counts.read(block) == 1, "is not 1, as in a log. See --shape totals")
         return block
 
     def arrays(self, block: Block) -> dict[str, Codes | Flags | Floats]:
@@ -95,12 +83,8 @@ class LogParser:
         numbers = {role: column.read(block) for role, column in self.numbers.items()}
         if (values := numbers.get("value")) is not None:
             lines = line_numbers(block)
-            self.notices.add(
-                "a value with no click, which is not counted", lines[~clicks & (values > 0)].tolist()
-            )
-            self.blank_values.add(
-                "a click with no value, taken as 0", lines[clicks & np.isnan(values)].tolist()
-            )
+            self.notices.add("a value with no click, which is not counted", lines[~clicks & (values > 0)].tolist())
+            self.blank_values.add("a click with no value, taken as 0", lines[clicks & np.isnan(values)].tolist())
             values[~clicks] = np.nan
         if self.group:
             numbers["group"] = np.array(self.group.convert(block, self.group.cells(block), _group))

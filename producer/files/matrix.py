@@ -16,7 +16,7 @@ from producer.files.layout import Layout
 from producer.files.numbers import equals
 from producer.files.parsed import Digest, Notices, ParsedFile, check_size
 from producer.files.spool import Spool
-from producer.files.table import Block, Row, Table, listed, quoted
+from producer.files.table import Block, Row, Table, counted, listed, quoted
 
 NEVER_AN_AD = re.compile(
     r"unnamed\d*|index|idx|row(number)?|(visitor|user|customer|session|visit|person)(id)?|id"
@@ -58,7 +58,7 @@ def read_matrix(layout: Layout) -> Matrix:
     return Matrix(
         arms=arms,
         rows=rows,
-        description=f"Read an outcome matrix of {rows:,} visitors, with a column for each of {len(ads):,} ads"
+        description=f"Read an outcome matrix of {counted(rows, 'visitor')} and {len(ads):,} ads"
         + (f" (not ads: {listed([name or 'unnamed' for name in others])})." if others else "."),
         notices=notices.sentences(),
         digest=digest.hex(arms),
@@ -103,9 +103,7 @@ def _arms(layout: Layout, ads: list[int]) -> tuple[str, ...]:
             if arms.code(header[index]) != position:
                 raise BadCell("names two columns")
         except BadCell as problem:
-            raise AdbanditError(
-                f"line {line}, column {index + 1}: {quoted(header[index])} {problem}."
-            ) from None
+            raise AdbanditError(f"line {line}, column {index + 1}: {quoted(header[index])} {problem}.") from None
     return tuple(arms.codes)
 
 

@@ -31,23 +31,13 @@ def _read(source: Source, options: FileOptions) -> Matrix | Log | TotalsFile:
     if not layout.sample:
         raise AdbanditError(f"there are no rows under the header ({listed(table.header)}).")
     shape = layout.shape()
-    parsed = (
-        read_matrix(layout)
-        if shape == "matrix"
-        else read_log(layout)
-        if shape == "log"
-        else read_totals(layout)
-    )
+    parsed = read_matrix(layout) if shape == "matrix" else read_log(layout) if shape == "log" else read_totals(layout)
     if not parsed.rows:
         raise AdbanditError(" ".join(["no row is left to read.", *parsed.notices]))
     if table.header_line > 1:
-        parsed.notices.insert(
-            0, f"The header is on line {table.header_line}; the lines above it are left out."
-        )
+        parsed.notices.insert(0, f"The header is on line {table.header_line}; the lines above it are left out.")
     if not options.encoding and codecs.lookup(source.encoding).name == "cp1252":
         accented = [arm for arm in parsed.arms if not arm.isascii()]
         if accented:
-            parsed.notices.append(
-                f"Read as Windows-1252. If {listed(accented, 3)} looks wrong, pass --encoding."
-            )
+            parsed.notices.append(f"Read as Windows-1252. If {listed(accented, 3)} looks wrong, pass --encoding.")
     return parsed

@@ -59,9 +59,7 @@ def without_copies(spool: Spool[Rows], suspects: Hashes, column: str, notices: N
         ids, keep = rows.ids(), np.ones(len(rows.lines), np.bool_)
         cells = np.nan_to_num(np.column_stack(list(rows.arrays.values())), nan=-1)
         hashed = hashes(ids)
-        for at in np.flatnonzero(
-            suspects.take(suspects.searchsorted(hashed), mode="clip") == hashed
-        ).tolist():
+        for at in np.flatnonzero(suspects.take(suspects.searchsorted(hashed), mode="clip") == hashed).tolist():
             line, content = int(rows.lines[at]), cells[at].tobytes()
             first_line, first_content = seen.setdefault(ids[at], (line, content))
             if content != first_content:

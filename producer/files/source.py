@@ -84,7 +84,7 @@ def _encoding_of(path: Path) -> str:
         sample = next(blocks, b"") + next((block for block in blocks if not block.isascii()), b"")
     encoding = chardet.detect(sample, max_bytes=4 * BLOCK_BYTES, include_encodings=ENCODINGS)["encoding"]
     if encoding is None:
-        raise AdbanditError("this is not a text file. Save the table as CSV, plain or gzipped.")
+        raise AdbanditError("this is not a text file. Save it as CSV, or if it is text, pass --encoding.")
     return encoding
 
 

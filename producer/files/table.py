@@ -100,6 +100,10 @@ def listed(texts: Sequence[str], most: int = 12) -> str:
     return ", ".join(map(quoted, texts[:most])) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def delimiter_of(source: Source) -> str:
     with source.text() as text:
         lines = [line for line in islice(iter(lambda: text.readline(2**20), ""), 60) if line.strip()]

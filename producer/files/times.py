@@ -97,7 +97,7 @@ def _any_ms(cell: str, order: str) -> float:
     return hour + int(minutes) * 60_000 + int(seconds) * 1000 + int(fraction[:3].ljust(3, "0"))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def _hour_ms(cell: str, order: str) -> float:
     numbers = None if YEAR_FIRST.match(cell) else DAY_AND_MONTH.search(cell)
     # Left alone, dateutil would swap day and month to make a date fit.

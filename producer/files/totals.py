@@ -13,7 +13,7 @@ from producer.files.layout import Layout
 from producer.files.numbers import COUNT, SUMMED_VALUE, NumberColumn, equals
 from producer.files.parsed import Digest, Notices, ParsedFile, check_size, optional_list, time_column
 from producer.files.spool import Spool
-from producer.files.table import Block, Row
+from producer.files.table import Block, Row, counted
 
 
 class TotalsChunk(NamedTuple):
@@ -52,7 +52,7 @@ def read_totals(layout: Layout) -> TotalsFile:
     spool = Spool[tuple[dict[str, NDArray[Any]], list[str]]]()
     tests: set[str] = set()
     for block in without_footer(layout.table, parser.notices, parser.sums_the_rest):
-        if block := parser.counted(block):
+        if block := parser.with_counts(block):
             arrays, names = parser.arrays(block), parser.test.read(block) if parser.test else []
             tests.update(names)
             digest.add({**arrays, "test": names})
@@ -63,7 +63,7 @@ def read_totals(layout: Layout) -> TotalsFile:
     return TotalsFile(
         arms=arms,
         rows=parser.rows,
-        description=f"Read {parser.rows:,} rows of totals: {layout.described(used)}.",
+        description=f"Read {counted(parser.rows, 'row')} of totals: {layout.described(used)}.",
         notices=parser.notices.sentences() + parser.arm.arms.notices(),
         digest=digest.hex(arms),
         has_value="value" in used,
@@ -113,7 +113,7 @@ class _Parser:
                 block = self.notices.leave_out(block, map(labels.__contains__, cells), REASON)
         return block
 
-    def counted(self, block: Block) -> Block:
+    def with_counts(self, block: Block) -> Block:
         """The rows that hold counts of their own."""
         block = self._without_subtotals(block)
         shown = self.impressions.cells(block)

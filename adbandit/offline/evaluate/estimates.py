@@ -1,8 +1,6 @@
 """Inverse propensity estimates of the reward per impression, with intervals and the limits of trust."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +10,24 @@ from optimizer.model.evidence import Floats, Ints
 
 LEAST_SAMPLES = 100
 LEAST_CLICKS = 10
-# Weights average 1 if the log could show all that the policy would. The slack is for rounded probabilities.
-COVERAGE_ERRORS = 3.5
-COVERAGE_SLACK = 0.02
+# An ad's weights should add up to how often the policy would show it. A gap this many errors wide is real.
+GAP_ERRORS = 5
+# Rounded probabilities alone can open a gap of this share.
+GAP_SLACK = 0.02
 TAIL = 0.025
 
 
 class Sums(NamedTuple):
-    """Over a log's rows, where w is a row's weight and r its reward."""
+    """For each ad, over the rows that showed it, where w is a row's weight and r its reward."""
 
-    w: float
-    wr: float
-    ww: float
-    wwr: float
-    wwrr: float
+    w: Floats
+    wr: Floats
+    ww: Floats
+    wwr: Floats
+    wwrr: Floats
+
+    def of_arm(self, arm: int) -> "Sums":
+        return Sums(*(column[arm : arm + 1] for column in self))
 
 
 @dataclass(frozen=True)
@@ -48,38 +50,37 @@ class Estimate(NamedTuple):
     reason: str | None
 
 
-def _terms(weights: Floats, rewards: Floats) -> Iterator[Floats]:
+def sums_by_arm(weights: Floats, rewards: Floats, arms: Ints, arm_count: int) -> Sums:
     earned = weights * rewards
-    yield weights
-    yield earned
-    yield weights * weights
-    yield weights * earned
-    yield earned * earned
 
+    def total(terms: Floats) -> Floats:
+        return np.bincount(arms, terms, arm_count).astype(np.float64)
 
-def sums_of(weights: Floats, rewards: Floats) -> Sums:
-    return Sums(*(float(term.sum()) for term in _terms(weights, rewards)))
-
-
-def sums_by_arm(weights: Floats, rewards: Floats, arms: Ints, arm_count: int) -> list[Sums]:
-    columns = [np.bincount(arms, term, arm_count).tolist() for term in _terms(weights, rewards)]
-    return [Sums(*sums) for sums in zip(*columns, strict=True)]
+    return Sums(total(weights), total(earned), total(weights**2), total(weights * earned), total(earned**2))
 
 
 def no_estimate(reason: str) -> Estimate:
     return Estimate(None, None, None, None, 0.0, reason)
 
 
-def estimate(sums: Sums, background: Background) -> Estimate:
-    if not sums.ww:
+def estimate(sums: Sums, wanted: Floats, background: Background) -> Estimate:
+    """`wanted` is how often the policy would have shown each of the ads in `sums`."""
+    w, wr, ww, wwr, wwrr = (float(column.sum()) for column in sums)
+    if not ww:
         return no_estimate("the log never showed what it would")
-    mean, samples = sums.wr / sums.w, sums.w**2 / sums.ww
-    variance = max(sums.wwrr - 2 * mean * sums.wwr + mean**2 * sums.ww, 0) / sums.w**2
+    mean, samples = wr / w, w**2 / ww
+    variance = max(wwrr - 2 * mean * wwr + mean**2 * ww, 0) / w**2
     if background.click_value is None:
         low, high = _rate_interval(min(mean, 1), variance, samples)
     else:
         low, high = _value_interval(mean, variance, samples, background.click_value)
-    return Estimate(sums.wr / background.rows, mean, low, high, samples, _doubt(sums, samples, background))
+    gaps = np.where(abs(wanted - sums.w) > GAP_ERRORS * np.sqrt(sums.ww), wanted - sums.w, 0) / background.rows
+    unseen, surplus = float(gaps[gaps > 0].sum()), float(-gaps[gaps < 0].sum())
+    if unseen > GAP_SLACK:
+        # What the log never showed might have earned nothing, or a click every time.
+        most = 1.0 if background.click_value is None else background.click_value
+        low, high = low * (1 - unseen), high + unseen * max(most - high, 0)
+    return Estimate(wr / background.rows, mean, low, high, samples, _doubt(samples, unseen, surplus, background))
 
 
 def _rate_interval(rate: float, variance: float, samples: float) -> tuple[float, float]:
@@ -101,12 +102,13 @@ def _value_interval(mean: float, variance: float, samples: float, click_value: f
     return float(unit * low), float(unit * gammaincinv(mean / unit + 1, 1 - TAIL))
 
 
-def _doubt(sums: Sums, samples: float, background: Background) -> str | None:
-    coverage, error = sums.w / background.rows, sqrt(sums.ww) / background.rows
+def _doubt(samples: float, unseen: float, surplus: float, background: Background) -> str | None:
     if samples < LEAST_SAMPLES:
         return "too few effective samples"
-    if abs(coverage - 1) > COVERAGE_ERRORS * error + COVERAGE_SLACK:
-        return f"the log covers {coverage:.0%} of its choices" if coverage < 1 else "probabilities look wrong"
+    if unseen > GAP_SLACK:
+        return "the log seldom or never showed some of what it would"
+    if surplus > GAP_SLACK:
+        return "ads were shown more often than their probabilities allow"
     # By the whole log's rate: judging by a policy's own clicks would keep only the lucky ones.
     if samples * background.click_rate < LEAST_CLICKS:
         return "too few clicks"

@@ -5,17 +5,19 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from scipy.special import ndtri
 
 from adbandit.offline.evaluate.estimates import (
+    TAIL,
     Background,
     Estimate,
+    Sums,
     estimate,
     no_estimate,
     sums_by_arm,
-    sums_of,
 )
 from adbandit.offline.evaluate.logged import Logged, Method, prepare
-from adbandit.offline.evaluate.replay import chances
+from adbandit.offline.evaluate.replay import Replay, replay
 from optimizer.errors import AdbanditError
 from optimizer.model.evidence import Bools, Floats
 from optimizer.policies import POLICIES
@@ -62,9 +64,7 @@ def evaluate_file(
             raise AdbanditError(f"There is no policy {name!r}. Choose from {', '.join(POLICIES)}.")
     log = read_file(path, options)
     if not isinstance(log, Log):
-        instead = (
-            "`adbandit demo` or `adbandit simulate`" if isinstance(log, Matrix) else "`adbandit simulate`"
-        )
+        instead = "`adbandit demo` or `adbandit simulate`" if isinstance(log, Matrix) else "`adbandit simulate`"
         raise AdbanditError(
             f"{path}: {log.description} `evaluate` needs a log with a row per impression (--shape log). "
             f"To compare policies on this file, use {instead}."
@@ -88,27 +88,35 @@ def judge(logged: Logged, arms: Sequence[str], policies: Sequence[str], seed: in
     if logged.method == "none":
         nothing = [no_estimate(UNEVEN)]
         return [_result(name, nothing) for name in policies] + [_fixed(arm, nothing) for arm in arms]
-    samples = [_Sample(logged, slice(None))]
+    samples = [_Sample(logged, np.ones(len(logged), np.bool_))]
     if logged.holdout is not None and logged.holdout.any():
         samples.append(_Sample(logged, logged.holdout))
     results = []
     for name in policies:
-        chance, learned_from = chances(POLICIES[name], logged, np.random.default_rng([seed, 1]))
-        results.append(_result(name, [sample.policy(chance) for sample in samples]))
-        results[-1].learned_from = learned_from
+        run = replay(POLICIES[name], logged, np.random.default_rng([seed, 1]))
+        results.append(_result(name, [sample.policy(run) for sample in samples]))
+        results[-1].learned_from = run.learned_from
     results += map(_fixed, arms, zip(*(sample.fixed_ads() for sample in samples), strict=True))
-    reliable = sorted(
-        (result for result in results if result.reliable), key=lambda result: -(result.snips or 0)
-    )
-    for rank, result in enumerate(reliable if len(reliable) > 1 else [], 1):
-        result.rank = rank
+    _rank([result for result in results if result.reliable])
     return results
+
+
+def _rank(results: list[Result]) -> None:
+    """Only if the log tells some two of them apart: otherwise any order would be noise."""
+    if len(results) < 2:
+        return
+    low, middle, high = np.array([(one.low, one.snips, one.high) for one in results], np.float64).T
+    # Among many equal ads some pair of plain intervals always parts, so they are widened for their number.
+    stretch = ndtri(TAIL / len(results)) / ndtri(TAIL)
+    if (middle - stretch * (middle - low)).max() > (middle + stretch * (high - middle)).min():
+        for rank, at in enumerate(np.argsort(-middle, kind="stable"), 1):
+            results[at].rank = rank
 
 
 class _Sample:
     """The rows that an estimate rests on: all of them, or the holdout."""
 
-    def __init__(self, logged: Logged, rows: slice | Bools) -> None:
+    def __init__(self, logged: Logged, rows: Bools) -> None:
         self._logged, self._rows = logged, rows
         self._weights, self._rewards = 1 / logged.probabilities[rows], logged.rewards[rows]
         total = logged.rewards.sum()
@@ -116,24 +124,23 @@ class _Sample:
         click_rate = np.count_nonzero(logged.rewards) / len(logged)
         self._background = Background(len(self._weights), click_rate, click_value if logged.valued else None)
 
-    def policy(self, chance: Floats) -> Estimate:
-        return estimate(sums_of(chance[self._rows] * self._weights, self._rewards), self._background)
+    def policy(self, run: Replay) -> Estimate:
+        wanted = np.add.reduceat(self._rows, run.starts, dtype=np.float64) @ run.shares
+        return estimate(self._sums(run.chances[self._rows] * self._weights), wanted, self._background)
 
     def fixed_ads(self) -> list[Estimate]:
-        arms, count = self._logged.arms[self._rows], self._logged.arm_count
-        return [
-            estimate(sums, self._background)
-            for sums in sums_by_arm(self._weights, self._rewards, arms, count)
-        ]
+        sums, wanted = self._sums(self._weights), np.array([float(self._background.rows)])
+        return [estimate(sums.of_arm(arm), wanted, self._background) for arm in range(len(sums.w))]
+
+    def _sums(self, weights: Floats) -> Sums:
+        return sums_by_arm(weights, self._rewards, self._logged.arms[self._rows], self._logged.arm_count)
 
 
 def _result(policy: str, estimates: Sequence[Estimate]) -> Result:
     """The holdout speaks alone where it is sound and the whole log is not, or says less."""
     sound = [one for one in estimates if one.reason is None]
     chosen = max(sound, key=lambda one: one.effective_samples, default=estimates[0])
-    return Result(
-        policy=policy, reliable=bool(sound), holdout_only=chosen is not estimates[0], **chosen._asdict()
-    )
+    return Result(policy=policy, reliable=bool(sound), holdout_only=chosen is not estimates[0], **chosen._asdict())
 
 
 def _fixed(arm: str, estimates: Sequence[Estimate]) -> Result:

@@ -10,6 +10,7 @@ from optimizer.errors import AdbanditError
 from optimizer.model.evidence import Bools, Floats, Ints
 from optimizer.model.messages import MIN_TS
 from producer.files import Log
+from producer.files.table import counted
 
 Method = Literal["replay", "weighting", "none"]
 
@@ -45,10 +46,8 @@ def prepare(log: Log, valued: bool, rng: np.random.Generator) -> Logged:
     probabilities = log.column("probability")[rows] if "probability" in log.roles else None
     if probabilities is not None and not (known := probabilities >= LEAST_PROBABILITY).all():
         if not known.any():
-            raise AdbanditError(
-                "Every probability is 0 or blank. For a uniform log, pass --probability-column none."
-            )
-        notices.append(f"{(~known).sum():,} rows with a blank or zero probability are left out.")
+            raise AdbanditError("Every probability is 0 or blank. For a uniform log, pass --probability-column none.")
+        notices.append(f"Left out {counted(int((~known).sum()), 'row')} with a blank or zero probability.")
         rows, times, probabilities = rows[known], times[known], probabilities[known]
     arms, clicks = log.column("arm")[rows], log.column("click")[rows]
     method: Method
@@ -80,13 +79,11 @@ def _in_order(log: Log, rng: np.random.Generator, notices: list[str]) -> tuple[I
         if len(dated) < log.rows:
             times = np.interp(rows, dated, times[dated])
         rows = np.argsort(times, kind="stable")
-    moments = np.count_nonzero(np.diff(times[rows])) + 1
+    moments = int(np.count_nonzero(np.diff(times[rows]))) + 1
     # A policy that met rows sorted by ad or by click would take the sorting for a trend.
     if any(_is_grouped(log.column(role)[rows], moments) for role in ("arm", "click")):
         rows = np.lexsort((rng.random(log.rows), times))
-        notices.append(
-            "The rows are sorted by ad or by click, so those with no time between them are shuffled."
-        )
+        notices.append("The rows are sorted by ad or by click, so those with no time between them are shuffled.")
     return rows, times[rows].astype(np.int64) if "time" in log.roles else MIN_TS + 1000 * np.arange(log.rows)
 
 
@@ -100,9 +97,7 @@ def _is_grouped(cells: Ints | Bools, moments: int) -> bool:
 def _is_even(arms: Ints, arm_count: int) -> bool:
     """Chi-square tests that the ads were shown equally often: in all, and in each stretch of the log."""
     for stretches in (1, int(np.clip(len(arms) // (20 * arm_count), 1, 10))):
-        counts = np.array(
-            [np.bincount(part, minlength=arm_count) for part in np.array_split(arms, stretches)]
-        )
+        counts = np.array([np.bincount(part, minlength=arm_count) for part in np.array_split(arms, stretches)])
         expected = counts.mean(axis=1, keepdims=True)
         statistic = ((counts - expected) ** 2 / expected).sum()
         if arm_count > 1 and chdtrc(stretches * (arm_count - 1), statistic) < FALSE_ALARMS / 2:

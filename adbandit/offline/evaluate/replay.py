@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,24 +15,34 @@ from optimizer.policies.base import Policy
 GROWTH = 0.03
 
 
-def chances(policy: type[Policy], logged: Logged, rng: np.random.Generator) -> tuple[Floats, int]:
-    """The policy's chance of showing each row's ad, given earlier rows only, and how many it learned from.
+class Replay(NamedTuple):
+    # For each row, the policy's chance of showing that row's ad.
+    chances: Floats
+    # The first row of each batch, and the policy's shares during it: (batches, arms).
+    starts: Ints
+    shares: Floats
+    learned_from: int
 
-    A row is kept with that chance over (ads × logged probability). On a uniform log this is replay, and
-    the policy lives through one impression for each `ads` rows.
+
+def replay(policy: type[Policy], logged: Logged, rng: np.random.Generator) -> Replay:
+    """The policy's shares depend on earlier rows only.
+
+    It learns from a row with probability share / (ads × logged probability). On a uniform log this is the
+    replay method, and the policy lives through one impression for each `ads` rows.
     """
     arm_count = logged.arm_count
     history = History(arm_count) if policy.uses_history else None
     none = np.zeros(arm_count)
     evidence = Evidence(none, none, none, none, none, logged.valued, history)
     eligible = np.ones(arm_count, np.bool_)
-    result = np.empty(len(logged))
+    chances, served = np.empty(len(logged)), {}
     for rows, decisions in _batches(len(logged), arm_count):
         shares = policy(replace(evidence, now=int(logged.times[rows.start]))).shares(eligible, decisions)
-        result[rows] = chance = shares[logged.arms[rows]]
+        served[rows.start] = shares
+        chances[rows] = chance = shares[logged.arms[rows]]
         kept = rng.random(len(chance)) * arm_count * logged.probabilities[rows] < chance
         evidence = _learn(evidence, logged, rows.start + np.flatnonzero(kept))
-    return result, int(evidence.impressions.sum())
+    return Replay(chances, np.array(list(served)), np.array(list(served.values())), int(evidence.impressions.sum()))
 
 
 def _batches(rows: int, arm_count: int) -> Iterator[tuple[slice, int]]:

@@ -14,14 +14,10 @@ METHODS = {
 
 
 def render(evaluation: Evaluation) -> Group:
-    logged = (
-        f"As logged: {_amount(evaluation.logged, evaluation)} over {evaluation.impressions:,} impressions."
-    )
+    logged = f"As logged: {_amount(evaluation.logged, evaluation)} over {evaluation.impressions:,} impressions."
     if evaluation.method == "none":
         advice = "Log the chance that each ad had of being shown, and name it with --probability-column."
-        return Group(
-            Text(f"{logged}\nThis log can't support an estimate: {UNEVEN}. Nothing is ranked. {advice}")
-        )
+        return Group(Text(f"{logged}\nThis log can't support an estimate: {UNEVEN}. Nothing is ranked. {advice}"))
     results = sorted(evaluation.results, key=lambda result: (not result.reliable, result.rank or 0))
     hidden = {result.policy for result in [result for result in results if result.arm][MOST_ADS:]}
     shown = [result for result in results if result.policy not in hidden]
@@ -65,11 +61,11 @@ def _remarks(results: list[Result], hidden: int) -> list[str]:
     if hidden:
         remarks.append(f"{hidden:,} more fixed ads are in --json.")
     if not any(result.rank for result in results):
+        if sum(result.reliable for result in results) > 1:
+            remarks.append("The reliable estimates differ by no more than chance.")
         return [*remarks, "This log can't support a comparison, so nothing is ranked."]
     remarks.append("Where intervals overlap, the order may be chance.")
-    if learned := [
-        result.learned_from for result in results if result.learned_from and result.policy != "random"
-    ]:
+    if learned := [result.learned_from for result in results if result.learned_from and result.policy != "random"]:
         remarks.append(f"Policies learned from {max(learned):,} rows at most. Live, they learn from all.")
     return remarks
 
