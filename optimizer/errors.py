@@ -11,3 +11,12 @@ class Unavailable(AdbanditError):
 
 class OutOfStep(Exception):
     """A worker's idea of its offsets is out of date, so it must reload them from the store."""
+
+
+class Unusable(Exception):
+    """One record cannot be used. `reason` is a fixed word for programs, `detail` a sentence for people."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail

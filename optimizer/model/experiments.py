@@ -67,6 +67,11 @@ class Experiment:
         return () if self.archived else tuple(a for a in self.definition.arms if a not in self.paused)
 
     @cached_property
+    def active_columns(self) -> dict[str, int]:
+        active = set(self.active)
+        return {arm: column for column, arm in enumerate(self.arms) if arm in active}
+
+    @cached_property
     def codes(self) -> dict[str, int]:
         return {arm: arm_code(arm) for arm in self.arms}
 
@@ -89,7 +94,15 @@ class Experiment:
         """How long an id is remembered."""
         return self.window_ms + parse_duration(self.definition.grace)
 
+    @cached_property
+    def _listed(self) -> frozenset[str]:
+        return frozenset(self.definition.arms)
+
     def status_of(self, arm: str) -> Literal["active", "paused", "retired"]:
-        if arm in self.retired:
+        if arm not in self._listed:
             return "retired"
         return "paused" if arm in self.paused else "active"
+
+
+# Holds the count of rejected records that name no known experiment. No real name is empty.
+UNCLAIMED = Experiment("", Definition(arms=()))

@@ -1,0 +1,195 @@
+"""Reads and writes with confluent-kafka."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from optimizer.adapters.kafka.connection import (
+    DELIVERY_TIMEOUT_MS,
+    FETCH_WAIT_MS,
+    MAX_BACKOFF_MS,
+    METADATA_AGE_MS,
+)
+from optimizer.errors import AdbanditError, OutOfStep, Unavailable
+from optimizer.model.access import KafkaAccess
+from optimizer.ports import Partition, Records
+
+_NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._MAX_POLL_EXCEEDED)
+_REFUSALS = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+)
+
+
+def _settings(access: KafkaAccess) -> dict[str, Any]:
+    settings = {
+        "bootstrap.servers": access.servers,
+        "client.id": "adbandit",
+        "security.protocol": access.protocol,
+        "ssl.ca.location": access.ca_file,
+        "ssl.certificate.location": access.cert_file,
+        "ssl.key.location": access.key_file,
+        "reconnect.backoff.max.ms": MAX_BACKOFF_MS,
+        "topic.metadata.refresh.interval.ms": METADATA_AGE_MS,
+        "allow.auto.create.topics": False,
+        # Under "kafka", whose messages adbandit replaces with its own.
+        "logger": logging.getLogger("kafka.confluent"),
+    }
+    if access.uses_sasl:
+        settings |= {
+            "sasl.mechanism": access.mechanism,
+            "sasl.username": access.username,
+            "sasl.password": access.password,
+        }
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _translate(access: KafkaAccess, error: KafkaError, doing: str) -> Exception:
+    if error.code() in _NO_POSITION:
+        return OutOfStep()
+    if error.code() in _REFUSALS:
+        return AdbanditError(f"{access} does not let us {doing}: {error.name()}")
+    return Unavailable(f"{access} is not available ({error.name()} trying to {doing})")
+
+
+class KafkaReader:
+    def __init__(self, access: KafkaAccess, group: str, topics: Sequence[str]) -> None:
+        self._access = access
+        self._group = group
+        self._sought: dict[tuple[str, int], tuple[Partition, int]] = {}
+        self._given: set[tuple[str, int]] = set()
+        self._rebalanced = False
+        self._consumer: Any = Consumer(
+            {
+                **_settings(access),
+                # The client insists on a name, but never uses it unless it subscribes.
+                "group.id": group or "adbandit-unused",
+                "enable.auto.commit": False,
+                "auto.offset.reset": "error",
+                "isolation.level": "read_committed",
+                "fetch.wait.max.ms": FETCH_WAIT_MS,
+                "fetch.queue.backoff.ms": 10,
+                "session.timeout.ms": access.session_timeout_ms,
+                "heartbeat.interval.ms": min(500, access.session_timeout_ms // 3),
+                "partition.assignment.strategy": "range",
+            }
+        )
+        if group:
+            self._consumer.subscribe(list(topics), on_assign=self._on_assign, on_revoke=self._on_revoke)
+
+    def _on_assign(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        # Nothing is fetched until `seek` says from where.
+        consumer.assign([])
+        self._given = {(p.topic, p.partition) for p in partitions}
+        self._rebalanced = True
+
+    def _on_revoke(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        self._given = set()
+        self._rebalanced = True
+
+    def assignment(self) -> Collection[tuple[str, int]]:
+        self._rebalanced = False
+        return self._given
+
+    def seek(self, offsets: Mapping[Partition, int]) -> None:
+        self._sought = {(p.topic, p.number): (p, offset) for p, offset in offsets.items()}
+        try:
+            self._consumer.assign([TopicPartition(p.topic, p.number, offset) for p, offset in offsets.items()])
+        except KafkaException as error:
+            raise _translate(self._access, error.args[0], "seek") from None
+
+    def poll(self, limit: int, timeout: float) -> list[Records]:
+        # consume() waits until it has `limit` records, so the wait is for the first one only.
+        messages = self._consumer.consume(limit, 0) or self._consumer.consume(1, timeout)
+        if len(messages) == 1:
+            messages += self._consumer.consume(limit - 1, 0)
+        if self._rebalanced:
+            raise OutOfStep
+        if error := next(filter(None, map(Message.error, messages)), None):
+            raise _translate(self._access, error, "read records")
+        runs: dict[tuple[Any, Any], list[Message]] = {}
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, run in groupby(of_topic, Message.partition):
+                runs.setdefault((topic, number), []).extend(run)
+        return [_records(self._sought[name][0], run) for name, run in runs.items()]
+
+    def positions(self) -> dict[Partition, int]:
+        found = self._consumer.position([TopicPartition(*name) for name in self._sought])
+        # The client has no position until it has returned something.
+        return {p: max(sought, at.offset) for (p, sought), at in zip(self._sought.values(), found, strict=True)}
+
+    def commit(self, offsets: Mapping[Partition, int], wait: bool) -> None:
+        named = [TopicPartition(p.topic, p.number, offset, p.topic_id) for p, offset in offsets.items()]
+        with suppress(KafkaException):
+            self._consumer.commit(offsets=named, asynchronous=not wait)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _records(partition: Partition, messages: list[Any]) -> Records:
+    times = [time for _, time in map(Message.timestamp, messages)]
+    return Records(partition, [message.offset() for message in messages], times, list(map(Message.value, messages)))
+
+
+class KafkaWriter:
+    def __init__(self, access: KafkaAccess) -> None:
+        self._access = access
+        self._doing = ""
+        self._failure: KafkaError | None = None
+        self._producer: Any = None
+
+    def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
+        if self._producer is None:
+            self._producer = self._open()
+        topic, _, number = partition
+        self._doing = f"write to {topic}"
+        produce = self._producer.produce
+        try:
+            for value in values:
+                produce(topic, value, key, number)
+        except KafkaException as error:
+            self.close()
+            raise _translate(self._access, error.args[0], self._doing) from None
+
+    def flush(self) -> None:
+        if self._producer is None:
+            return
+        try:
+            if self._producer.flush(DELIVERY_TIMEOUT_MS / 1000 + 1):
+                self._failure = KafkaError(KafkaError._MSG_TIMED_OUT)
+        except KafkaException as error:
+            self._failure = error.args[0]
+        if failure := self._failure:
+            self.close()
+            raise _translate(self._access, failure, self._doing)
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            producer.purge()
+            with suppress(KafkaException):
+                producer.flush(0)
+        self._failure = None
+
+    def _note_failure(self, error: KafkaError | None, message: Message) -> None:
+        self._failure = self._failure or error
+
+    def _open(self) -> Any:
+        return Producer(
+            {
+                **_settings(self._access),
+                "enable.idempotence": True,
+                "linger.ms": 20,
+                "queue.buffering.max.messages": 0,
+                "delivery.timeout.ms": DELIVERY_TIMEOUT_MS,
+                "delivery.report.only.error": True,
+                "on_delivery": self._note_failure,
+            }
+        )

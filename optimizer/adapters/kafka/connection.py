@@ -1,0 +1,108 @@
+"""Opens kafka-python clients, and words their failures."""
+
+import logging
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+from optimizer.errors import AdbanditError, Unavailable
+from optimizer.model.access import KafkaAccess
+
+REQUEST_TIMEOUT_MS = 5000
+DELIVERY_TIMEOUT_MS = 10_000
+METADATA_AGE_MS = 2000
+FETCH_WAIT_MS = 100
+MAX_BACKOFF_MS = 1000
+
+_REFUSALS = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTopicError,
+    errors.InvalidReplicationFactorError,
+    errors.PolicyViolationError,
+    errors.MessageSizeTooLargeError,
+    errors.UnsupportedCodecError,
+)
+
+
+class _LastFailure(logging.Handler):
+    """kafka-python reports every failed bootstrap as a timeout, and only logs the cause."""
+
+    cause = "no answer"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage().startswith("Bootstrap connection"):
+            self.cause = record.getMessage().partition("failed: ")[2].partition(" (backoff")[0]
+
+
+def open_client(kind: Any, access: KafkaAccess, **config: Any) -> Any:
+    networks = []
+
+    def network(**options: Any) -> Any:
+        # Kept because a constructor that fails leaves its I/O thread running.
+        networks.append(KafkaNetClient(**options))
+        return networks[-1]
+
+    failure, log = _LastFailure(), logging.getLogger("kafka.net.manager")
+    log.addHandler(failure)
+    try:
+        return kind(**_settings(access), kafka_client=network, **config)
+    except errors.KafkaError:
+        for leftover in networks:
+            leftover.close()
+        raise _unreachable(access, failure.cause) from None
+    finally:
+        log.removeHandler(failure)
+
+
+def _unreachable(access: KafkaAccess, cause: str) -> AdbanditError:
+    if "Sasl" in cause or "Authentication" in cause:
+        return AdbanditError(f"{access} refused the user name, password or mechanism ({access.mechanism}).")
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        return AdbanditError(f"{access} has a certificate that is not trusted: set --kafka-ca. {cause}")
+    return Unavailable(f"{access} is not available over {access.protocol}: {cause}")
+
+
+def _settings(access: KafkaAccess) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "bootstrap_servers": access.servers,
+        "client_id": "adbandit",
+        "security_protocol": access.protocol,
+        "request_timeout_ms": REQUEST_TIMEOUT_MS,
+        "bootstrap_timeout_ms": REQUEST_TIMEOUT_MS,
+        "reconnect_backoff_max_ms": MAX_BACKOFF_MS,
+        "metadata_max_age_ms": METADATA_AGE_MS,
+    }
+    if access.protocol.endswith("SSL"):
+        settings["ssl_context"] = _tls(access)
+    if access.uses_sasl:
+        settings["sasl_mechanism"] = access.mechanism
+        settings["sasl_plain_username"] = access.username
+        settings["sasl_plain_password"] = access.password
+    return settings
+
+
+def _tls(access: KafkaAccess) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=access.ca_file)
+        if access.cert_file:
+            context.load_cert_chain(access.cert_file, access.key_file)
+    except OSError as error:
+        raise AdbanditError(f"Cannot load the certificates for Kafka, which must be PEM files: {error}") from None
+    return context
+
+
+@contextmanager
+def translated(access: KafkaAccess, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except _REFUSALS as error:
+        raise AdbanditError(f"{access} does not let us {doing}: {type(error).__name__}") from None
+    except errors.KafkaError as error:
+        raise Unavailable(f"{access} is not available ({type(error).__name__} trying to {doing})") from None

@@ -1,0 +1,179 @@
+"""Reads and writes with kafka-python."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from optimizer.adapters.kafka.connection import (
+    DELIVERY_TIMEOUT_MS,
+    FETCH_WAIT_MS,
+    REQUEST_TIMEOUT_MS,
+    open_client,
+    translated,
+)
+from optimizer.errors import OutOfStep
+from optimizer.model.access import KafkaAccess
+from optimizer.ports import Partition, Records
+
+_NO_POSITION = errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError, errors.LogTruncationError
+
+
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O loop, so it may only leave a note."""
+
+    happened = False
+
+    def on_partitions_revoked(self, partitions: object) -> None:
+        self.happened = True
+
+    on_partitions_assigned = on_partitions_lost = on_partitions_revoked
+
+
+class KafkaReader:
+    def __init__(self, access: KafkaAccess, group: str, topics: Sequence[str]) -> None:
+        self._access = access
+        self._group = group
+        self._partitions: dict[TopicPartition, Partition] = {}
+        self._rebalances = _Rebalances()
+        self._consumer = open_client(
+            KafkaConsumer,
+            access,
+            group_id=group or None,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            allow_auto_create_topics=False,
+            fetch_max_wait_ms=FETCH_WAIT_MS,
+            session_timeout_ms=access.session_timeout_ms,
+            heartbeat_interval_ms=min(500, access.session_timeout_ms // 3),
+            partition_assignment_strategy=[RangePartitionAssignor],
+            metrics_enabled=False,
+        )
+        if group:
+            self._consumer.subscribe(list(topics), listener=self._rebalances)
+
+    def assignment(self) -> Collection[tuple[str, int]]:
+        self._rebalances.happened = False
+        assigned: set[tuple[str, int]] = self._consumer.assignment()
+        return assigned
+
+    def seek(self, offsets: Mapping[Partition, int]) -> None:
+        self._partitions = {TopicPartition(p.topic, p.number): p for p in offsets}
+        if not self._group:
+            self._consumer.assign(list(self._partitions))
+        try:
+            for name, partition in self._partitions.items():
+                self._consumer.seek(name, offsets[partition])
+        except (ValueError, KeyError):
+            raise OutOfStep from None
+
+    def poll(self, limit: int, timeout: float) -> list[Records]:
+        with translated(self._access, "read records"):
+            try:
+                fetched = self._consumer.poll(timeout * 1000, limit)
+            except _NO_POSITION:
+                raise OutOfStep from None
+        if self._rebalances.happened or not fetched.keys() <= self._partitions.keys():
+            raise OutOfStep
+        return [
+            Records(
+                self._partitions[name],
+                [r.offset for r in rs],
+                [r.timestamp for r in rs],
+                [r.value for r in rs],
+            )
+            for name, rs in fetched.items()
+        ]
+
+    def positions(self) -> dict[Partition, int]:
+        with translated(self._access, "find our position"):
+            try:
+                found = {p: self._consumer.position(name, REQUEST_TIMEOUT_MS) for name, p in self._partitions.items()}
+            except (*_NO_POSITION, errors.IllegalStateError, KeyError):
+                raise OutOfStep from None
+        if self._rebalances.happened or None in found.values():
+            raise OutOfStep
+        return found
+
+    def commit(self, offsets: Mapping[Partition, int], wait: bool) -> None:
+        named = {TopicPartition(p.topic, p.number): OffsetAndMetadata(at, p.topic_id, -1) for p, at in offsets.items()}
+        with suppress(errors.KafkaError):
+            if wait:
+                self._consumer.commit(named, timeout_ms=2000)
+            else:
+                self._consumer.commit_async(named)
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2000)
+
+
+class KafkaWriter:
+    def __init__(self, access: KafkaAccess) -> None:
+        self._access = access
+        self._sent: list[Any] = []
+        self._doing = ""
+        self._producer: Any = None
+
+    def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
+        if self._producer is None:
+            self._producer = self._open()
+        topic, _, number = partition
+        self._doing = f"write to {topic}"
+        send = self._producer.send
+        with translated(self._access, self._doing):
+            try:
+                self._sent += [send(topic, value, key, None, number) for value in values]
+            except ValueError:
+                # The producer has not yet heard of this partition.
+                self.close()
+                raise errors.StaleMetadata from None
+            except errors.KafkaError:
+                self.close()
+                raise
+
+    def flush(self) -> None:
+        sent, self._sent = self._sent, []
+        if not sent:
+            return
+        with translated(self._access, self._doing):
+            try:
+                self._producer.flush(DELIVERY_TIMEOUT_MS / 1000 + 1)
+                # flush() also returns when records have expired.
+                for future in sent:
+                    if future.exception or not future.is_done:
+                        future.get(1)
+            except errors.KafkaError:
+                # An idempotent producer may never recover from a failed batch.
+                self.close()
+                raise
+
+    def close(self) -> None:
+        producer, self._producer, self._sent = self._producer, None, []
+        if producer is not None:
+            with suppress(errors.KafkaError):
+                producer.close(timeout=0)
+
+    def _open(self) -> Any:
+        return open_client(
+            KafkaProducer,
+            self._access,
+            enable_idempotence=True,
+            allow_auto_create_topics=False,
+            # Records wait for `flush`, or for a full batch.
+            linger_ms=1000,
+            batch_size=256 * 1024,
+            max_block_ms=REQUEST_TIMEOUT_MS,
+            delivery_timeout_ms=DELIVERY_TIMEOUT_MS,
+            metrics_enabled=False,
+        )
