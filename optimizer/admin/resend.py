@@ -1,0 +1,56 @@
+"""Sends rejected records again, once whatever was wrong with them has been fixed."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+
+from optimizer.errors import Unusable
+from optimizer.model.experiments import Experiment
+from optimizer.model.intake import decode
+from optimizer.model.journal import pack_event
+from optimizer.model.messages import Rejection, Request, encode
+from optimizer.outlet import Outlet
+from optimizer.rejections import read_rejections
+from optimizer.services import Services
+
+OFFSETS_PER_SOURCE = 4096
+FLUSH_EVERY = 10_000
+
+
+class Resent(NamedTuple):
+    sent: int
+    still_unusable: int
+
+
+def resend_rejected(services: Services) -> Resent:
+    log, experiments, now_ms = services.log, services.fresh_catalog().experiments, services.now_ms()
+    sent = still_unusable = 0
+    with closing(log.writer()) as writer:
+        outlet = Outlet(log, writer, services.topics.events[0])
+        for rejection in read_rejections(log, services.topics.rejected):
+            if (value := _second_try(rejection, experiments, now_ms)) is None:
+                still_unusable += 1
+                continue
+            outlet.send([value], lane=rejection.partition)
+            sent += 1
+            if not sent % FLUSH_EVERY:
+                writer.flush()
+        writer.flush()
+    return Resent(sent, still_unusable)
+
+
+def _second_try(rejection: Rejection, experiments: Mapping[str, Experiment], now_ms: int) -> bytes | None:
+    """The event with its original time, marked so that it counts once however often it is sent."""
+    try:
+        event = decode(rejection.record)
+        if isinstance(event, Request) or event.experiment not in experiments:
+            return None
+        pack_event(event, experiments[event.experiment], rejection.timestamp, now_ms)
+    except Unusable:
+        return None
+    if event.source is None:
+        block, seq = divmod(rejection.offset, OFFSETS_PER_SOURCE)
+        event = msgspec.structs.replace(event, source=f"{rejection.topic_id}/{rejection.partition}/{block}", seq=seq)
+    return encode(msgspec.structs.replace(event, ts=event.ts or rejection.timestamp))

@@ -1,0 +1,70 @@
+"""The half of the step that changes counts. A rebuild runs it too."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from optimizer.model.experiments import UNCLAIMED
+from optimizer.model.messages import encode
+from optimizer.outlet import Outlet
+from optimizer.ports import Lesson, Move, Partition, Receipt, Records, Store, Writer
+from optimizer.scoreboard import Scoreboard
+from optimizer.services import Services
+from optimizer.worker.batch import Batch
+from optimizer.worker.cursor import Cursor
+
+# Each remembered id is looked at this often during the shortest horizon.
+SWEEPS_PER_HORIZON = 4
+IDS_PER_SWEEP = 5000
+
+
+class Learner:
+    def __init__(self, services: Services, store: Store, writer: Writer) -> None:
+        """`store` is the live one, or a draft."""
+        self.cursors: dict[Partition, Cursor] = {}
+        self.scoreboard = Scoreboard(store)
+        self._store = store
+        self._catalog = services.catalog
+        self._writer = writer
+        self._rejected = Outlet(services.log, writer, services.topics.rejected)
+        self._now_ms = services.now_ms
+        self._overgrown: set[str] = set()
+
+    def sort(self, polled: Sequence[Records]) -> Batch:
+        """Decode a poll, and get its rejects acknowledged."""
+        now_ms = self._now_ms()
+        batch = self._sorted(polled, now_ms)
+        if batch.has_doubts and self._catalog.sync():
+            batch = self._sorted(polled, now_ms)
+        if batch.rejections:
+            self._rejected.send([encode(rejection) for rejection in batch.rejections])
+            self._writer.flush()
+        for records in polled:
+            # The oldest record, so that one wrong timestamp cannot expire ids early.
+            if (oldest := min(records.times)) <= now_ms:
+                cursor = self.cursors[records.partition]
+                cursor.clock = max(cursor.clock, oldest // 1000)
+        return batch
+
+    def commit(self, moves: Sequence[Move], lessons: Mapping[str, Lesson]) -> Receipt:
+        receipt = self._store.commit(moves, lessons)
+        for move in moves:
+            self.cursors[move.partition].offsets = move.after
+        self._overgrown.update(receipt.overgrown)
+        return receipt
+
+    def compact(self) -> None:
+        if self._overgrown:
+            known = (*self._catalog.experiments.values(), UNCLAIMED)
+            self.scoreboard.compact([experiment for experiment in known if experiment.token in self._overgrown])
+            self._overgrown.clear()
+
+    def sweep(self, everywhere: Collection[Partition], records: int) -> bool:
+        """Forget expired ids, fast enough to keep up with batches of this many records. True if more are due."""
+        horizon_ms = min((e.horizon_ms for e in self._catalog.experiments.values()), default=UNCLAIMED.horizon_ms)
+        period = max(horizon_ms / 1000 / SWEEPS_PER_HORIZON, 1)
+        return self._store.sweep(everywhere, period, IDS_PER_SWEEP + 2 * SWEEPS_PER_HORIZON * records)
+
+    def _sorted(self, polled: Sequence[Records], now_ms: int) -> Batch:
+        batch = Batch(self._catalog.experiments, now_ms)
+        for records in polled:
+            batch.add(records, self.cursors[records.partition])
+        return batch
