@@ -1,10 +1,12 @@
 """The `adbandit` command."""
 
+import logging
 from importlib import import_module
 from typing import Any
 
 import click
 
+from adbandit.cli.server_options import declare_server_options
 from optimizer.errors import AdbanditError
 
 # Command → the module of this package that defines it. Modules import their heavy parts when they run.
@@ -49,7 +51,15 @@ class Commands(click.Group):
             raise click.ClickException(f"{error.filename}: {error.strerror}") from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="docs/settings.md lists the options for TLS, SASL and existing topics.",
+)
 @click.version_option(package_name="adbandit")
-def main() -> None:
+@declare_server_options
+def main(**_: object) -> None:
     """Decide which ad to show next, and learn from clicks as they stream in."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    # The Kafka clients log every retry. adbandit reports an outage once, in its own words.
+    logging.getLogger("kafka").propagate = False

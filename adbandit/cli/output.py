@@ -17,8 +17,9 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 
-def notify(message: str) -> None:
-    click.echo(message, err=True)
+def notify(*messages: str) -> None:
+    for message in messages:
+        click.echo(message, err=True)
 
 
 def console(stderr: bool = False) -> "Console":

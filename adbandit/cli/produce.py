@@ -1,0 +1,69 @@
+"""`produce`."""
+
+from pathlib import Path
+
+import click
+
+from adbandit.cli.file_options import file_options
+from adbandit.cli.output import notify, progress_bar
+from adbandit.cli.server_options import server_options
+from adbandit.settings import Settings
+from producer.files import FileOptions
+
+file_argument = click.argument("csv", required=False, type=click.Path(path_type=Path))
+in_flight_option = click.option(
+    "--in-flight",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="Visitors who may await a decision at once. [default: 1 for UCB, otherwise 50]",
+)
+
+
+@click.command()
+@file_argument
+@click.option("--experiment", required=True, help="Created from the file if it is missing.")
+@in_flight_option
+@click.option("--rate", type=click.FloatRange(0.001, 1e9), metavar="R", help="At most this many rows a second.")
+@click.option("--generate", is_flag=True, help="In place of a file, send generated visitors until stopped.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0.1),
+    default=20,
+    show_default=True,
+    metavar="S",
+    help="Seconds to wait for a decision.",
+)
+@file_options
+@server_options
+def produce(
+    csv: Path | None,
+    experiment: str,
+    in_flight: int | None,
+    rate: float | None,
+    generate: bool,
+    timeout: float,
+    file_options: FileOptions,
+    settings: Settings,
+) -> None:
+    """Replay a file onto Kafka: an outcome matrix, a log or totals."""
+    if generate == (csv is not None):
+        raise click.UsageError("Give either a CSV file or --generate.")
+    from adbandit.connect import connect
+    from adbandit.run_worker import collect_garbage_rarely
+    from producer.replay import Traffic
+    from producer.target import find_or_create
+
+    collect_garbage_rarely()
+    traffic = Traffic.open(csv, file_options)
+    notify(*traffic.notes)
+    with connect(settings) as services:
+        found, created = find_or_create(services, experiment, traffic.arms)
+        if created:
+            notify(
+                f"Created experiment {experiment!r} with {len(traffic.arms)} arms and policy {found.definition.policy}."
+            )
+        with progress_bar() as bar:
+            task = bar.add_task("Sending", total=traffic.rows)
+            for done in traffic.replay(services, found, in_flight, rate, timeout):
+                bar.update(task, completed=done)
+    click.echo(f"Sent {traffic.rows:,} rows to {experiment!r}.")

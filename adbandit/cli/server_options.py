@@ -1,0 +1,84 @@
+"""The options that say where Kafka and Redis are. Each has an environment variable."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from adbandit.settings import DEFAULT_KAFKA, DEFAULT_NAMESPACE, DEFAULT_REDIS, Settings
+
+_FILE = click.Path(exists=True, dir_okay=False)
+_COMMON: dict[str, dict[str, Any]] = {
+    "kafka": {"metavar": "HOST:PORT", "help": f"Brokers. [default: {DEFAULT_KAFKA}]"},
+    "redis": {"metavar": "URL", "help": f"[default: {DEFAULT_REDIS}]"},
+    "namespace": {
+        "metavar": "NAME",
+        "help": f"Prefixes topics, keys and the group. [default: {DEFAULT_NAMESPACE}]",
+    },
+}
+# Left out of each command's help, which they would drown.
+_RARE: dict[str, dict[str, Any]] = {
+    "kafka_client": {"type": click.Choice(["kafka-python", "confluent"])},
+    "kafka_protocol": {"type": click.Choice(["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"])},
+    "kafka_mechanism": {"type": click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])},
+    "kafka_username": {},
+    "kafka_ca": {"type": _FILE},
+    "kafka_cert": {"type": _FILE},
+    "kafka_key": {"type": _FILE},
+    "events_topic": {},
+    "decisions_topic": {},
+    "rejected_topic": {},
+    "experiments_topic": {},
+    "group": {},
+    "session_timeout_ms": {"type": click.IntRange(100, 300_000)},
+}
+
+
+def declare_server_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for name, details in reversed((_COMMON | _RARE).items()):
+        flag, variable = f"--{name.replace('_', '-')}", f"ADBANDIT_{name.upper()}"
+        command = click.option(flag, envvar=variable, show_envvar=True, hidden=name in _RARE, **details)(command)
+    return command
+
+
+def on_command_line(name: str) -> Any:
+    """An option's value if it was typed, after the command's name or before it."""
+    context = click.get_current_context()
+    for level in (context, context.find_root()):
+        if level.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            return level.params[name]
+    return None
+
+
+def server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes the command one keyword argument, `settings`."""
+
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> None:
+        options = _take_options(arguments)
+        command(settings=Settings.of(**options), **arguments)
+
+    return declare_server_options(with_settings)
+
+
+def typed_server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `server_options`, but `settings` is None unless both servers were named on the command line."""
+
+    @functools.wraps(command)
+    def with_typed_settings(**arguments: Any) -> None:
+        typed = [on_command_line(name) for name in ("kafka", "redis")]
+        if any(typed) and not all(typed):
+            raise click.UsageError("Give both --kafka and --redis, or neither.")
+        options = _take_options(arguments)
+        command(settings=Settings.of(**options) if any(typed) else None, **arguments)
+
+    return declare_server_options(with_typed_settings)
+
+
+def _take_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    options = {name: arguments.pop(name) for name in _COMMON | _RARE}
+    # The password is no option, because other users can read a process's arguments.
+    password = {"kafka_password": os.environ.get("ADBANDIT_KAFKA_PASSWORD") or None}
+    return {name: on_command_line(name) or value for name, value in options.items()} | password
