@@ -52,9 +52,9 @@ class Choosers:
         kept.allowance = -1 if clicked and not policy.uses_history else kept.allowance - requests
         return policy.spreads_batch or kept.allowance < 0 or abs(self._clock() - kept.checked_at) > MAX_AGE_S
 
-    def renew(self, experiments: Iterable[Experiment]) -> None:
-        """The most out of date first. Policies that spread batches are cheap, and wrong unless renewed."""
-        now = self._clock()
+    def renew(self, experiments: Iterable[Experiment]) -> list[Experiment]:
+        """The most out of date first. Returns those for which there was no time."""
+        now, left = self._clock(), []
         self._credit = min(self._credit + TIME_PART * abs(now - self._credited_at), self._burst)
         self._credited_at = now
         known = [(self._kept[e.name], e) for e in experiments if e.name in self._kept]
@@ -62,10 +62,14 @@ class Choosers:
             if kept.version == self._scoreboard.version(experiment) and 0 <= now - kept.built_at < MAX_UNCHANGED_AGE_S:
                 kept.checked_at = now
             elif policy_of(experiment).spreads_batch:
+                # These are cheap, and wrong unless they know of every decision.
                 self._build(experiment)
             elif self._credit > 0:
                 started = self._build(experiment).built_at
                 self._credit -= min(abs(self._clock() - started), 1)
+            else:
+                left.append(experiment)
+        return left
 
     def _build(self, experiment: Experiment) -> _Kept:
         now = self._clock()

@@ -1,6 +1,6 @@
 """One replay of a file, or of generated visitors, into an experiment."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -25,7 +25,7 @@ class Traffic:
     # None if it never ends.
     rows: int | None
     notes: list[str]
-    outcomes: Iterable[Bools] = ()
+    outcomes: Callable[[], Iterable[Bools]] = tuple
     column_totals: tuple[int, ...] = ()
     recorded: Log | TotalsFile | None = None
 
@@ -44,16 +44,16 @@ class Traffic:
         refuse_mixed_tests(file)
         notes = [file.description, *file.notices]
         if isinstance(file, Matrix):
-            return cls(file.arms, file.rows, notes, file.chunks(), file.column_totals)
+            return cls(file.arms, file.rows, notes, file.chunks, file.column_totals)
         return cls(file.arms, file.rows, notes, recorded=file)
 
     @classmethod
     def _generate(cls, count: int | None, rng: np.random.Generator) -> Self:
         note = "No file was given, so the visitors are generated, for ten ads with fixed click rates."
         if count is None:
-            return cls(generated.ARMS, None, [note], generated.endless_visitors(rng))
+            return cls(generated.ARMS, None, [note], lambda: generated.endless_visitors(rng))
         outcomes = generated.visitors(count, rng)
-        return cls(generated.ARMS, count, [note], [outcomes], tuple(outcomes.sum(0).tolist()))
+        return cls(generated.ARMS, count, [note], lambda: [outcomes], tuple(outcomes.sum(0).tolist()))
 
     def replay(
         self,
@@ -68,4 +68,4 @@ class Traffic:
         if self.recorded:
             return send_recorded(services, experiment.name, self.recorded, rate)
         crowd = Crowd(services, experiment.name, self.arms, in_flight or default_in_flight(experiment), rate)
-        return crowd.visit(self.outcomes, patience)
+        return crowd.visit(self.outcomes(), patience)

@@ -8,6 +8,7 @@ from adbandit.cli.file_options import file_options
 from adbandit.cli.output import json_option, notify, progress_bar
 from adbandit.cli.produce import file_argument, in_flight_option
 from adbandit.cli.report import html_option, show_report
+from adbandit.cli.serve import LOOPBACK, port_option
 from adbandit.cli.server_options import typed_server_options
 from adbandit.settings import Settings
 from producer.files import FileOptions
@@ -18,6 +19,8 @@ from producer.files import FileOptions
 @click.option("--policy", metavar="P", help="auto, thompson, ucb, ucb1, epsilon-greedy, greedy or random.")
 @in_flight_option
 @click.option("--seed", type=click.IntRange(0), metavar="S", help="The same seed gives the same embedded run.")
+@click.option("--serve", is_flag=True, help="Keep running, with traffic, the HTTP API, the live page and metrics.")
+@port_option
 @html_option
 @json_option
 @file_options
@@ -27,28 +30,41 @@ def demo(
     policy: str | None,
     in_flight: int | None,
     seed: int | None,
+    serve: bool,
+    port: int,
     html: Path | None,
     as_json: bool,
     file_options: FileOptions,
     settings: Settings | None,
 ) -> None:
     """Run producer and optimizer together, then report. Needs no servers."""
-    from adbandit.demo import VISITORS, hindsight, run_demo
+    from adbandit.demo import VISITORS, demo_services, hindsight, run_demo
     from optimizer.model.experiments import DEFAULT_POLICY
     from producer.replay import Traffic
 
-    traffic = Traffic.open(csv, file_options, VISITORS, seed)
+    if serve and (as_json or html):
+        raise click.UsageError("With --serve the report is on the live page, so --json and --html do not apply.")
+    policy = policy or DEFAULT_POLICY
+    traffic = Traffic.open(csv, file_options, None if serve else VISITORS, seed)
     where = (
         "on your Kafka and Redis, in a throwaway namespace"
         if settings
         else "embedded, with stand-ins for Kafka and Redis"
     )
     notify(*traffic.notes, f"Running {where}. Nothing is kept.")
+    if serve:
+        from adbandit.api.guard import Guard
+        from adbandit.run_server import listen, serve_demo
+
+        guard = Guard(LOOPBACK, None, False, ())
+        with listen(LOOPBACK, port) as listener, demo_services(settings) as services:
+            serve_demo(services, guard, listener, traffic, policy, in_flight)
+        return
     with progress_bar() as bar:
         task = bar.add_task("Visitors", total=traffic.rows)
         report, timeline = run_demo(
             traffic,
-            policy or DEFAULT_POLICY,
+            policy,
             in_flight,
             seed,
             settings,

@@ -67,7 +67,7 @@ def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None
 def rebuild(accept_loss: bool, settings: Settings) -> None:
     """Rebuild Redis from Kafka. Workers may keep running."""
     from adbandit.connect import connect
-    from adbandit.run_worker import collect_garbage_rarely
+    from adbandit.process import collect_garbage_rarely
     from optimizer.admin.rebuild import rebuild_store
     from optimizer.worker.survey import describe_losses
 

@@ -49,7 +49,7 @@ def produce(
     if generate == (csv is not None):
         raise click.UsageError("Give either a CSV file or --generate.")
     from adbandit.connect import connect
-    from adbandit.run_worker import collect_garbage_rarely
+    from adbandit.process import collect_garbage_rarely
     from producer.replay import Traffic
     from producer.target import find_or_create
 

@@ -17,7 +17,8 @@ _BUCKETS_MS = np.array(BUCKETS_S) * 1000
 
 
 class WorkerMetrics(Collector):
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self) -> None:
+        self._plain = registry = CollectorRegistry()
         self.ready = False
         events = Counter("adbandit_events", "Records handled, by outcome", ["outcome"], registry=registry)
         self._events = {outcome: events.labels(outcome) for outcome in OUTCOMES}
@@ -27,7 +28,6 @@ class WorkerMetrics(Collector):
         # Counted with numpy, because a Histogram takes longer to observe a request than we take to answer it.
         self._latencies = np.zeros(len(BUCKETS_S) + 1, np.int64)
         self._latency_sum = 0.0
-        registry.register(self)
 
     def stepped(self, result: StepResult) -> None:
         if result.lag is not None:
@@ -50,7 +50,7 @@ class WorkerMetrics(Collector):
         self.ready = False
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("adbandit_ready", "Whether this process can reach Kafka and Redis", self.ready)
+        yield from self._plain.collect()
         lag = GaugeMetricFamily("adbandit_consumer_lag", "Records not yet read", labels=("topic", "partition"))
         for partition, records in self._lag.items():
             lag.add_metric((partition.topic, str(partition.number)), records)

@@ -35,6 +35,11 @@ _SHOWS = _kinds(Kind.IMPRESSION, Kind.TOTALS)
 _CLICKS = _kinds(Kind.CLICK, Kind.OVERDUE_CLICK, Kind.TOTALS)
 
 
+def in_window(delay_ms: Any, window_ms: int) -> Any:
+    """Whether a click counts, for one delay or an array of them."""
+    return (delay_ms >= -CLOCK_SKEW_MS) & (delay_ms <= window_ms)
+
+
 class Counts:
     """Arms are the last axis, in the order of `codes`."""
 
@@ -130,7 +135,7 @@ class Counts:
     def _add_clicks(self, rows: Rows, window_ms: int) -> Rows:
         """Returns the rows that counted."""
         delay = rows["clicked"] - rows["shown"]
-        counted = rows.compress((rows["kind"] == Kind.TOTALS) | ((delay >= -CLOCK_SKEW_MS) & (delay <= window_ms)))
+        counted = rows.compress((rows["kind"] == Kind.TOTALS) | in_window(delay, window_ms))
         self.late += len(rows) - len(counted)
         columns, clicks = self._columns(counted), _click_counts(counted)
         np.add.at(self.totals[CLICKS], columns, clicks)

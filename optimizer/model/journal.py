@@ -61,8 +61,13 @@ def stamp_row() -> bytes:
     return os.urandom(ROW.itemsize - 1) + bytes([Kind.STAMP])
 
 
-def pack_event(event: Event, experiment: Experiment, record_time: int, now_ms: int, expiry: int = 0) -> bytes:
-    """Raises `Unusable` for an event that the experiment cannot count."""
+def pack_event(
+    event: Event, experiment: Experiment, record_time: int, now_ms: int, expiry: int = 0, needs_value: bool = True
+) -> bytes:
+    """Raises `Unusable` for an event that the experiment cannot count.
+
+    `needs_value` is False for an event that was once accepted, perhaps before the reward became value.
+    """
     ts = record_time if event.ts is None else event.ts
     if not MIN_TS <= ts <= now_ms + FUTURE_LIMIT_MS:
         raise _bad_time(event, ts)
@@ -71,7 +76,7 @@ def pack_event(event: Event, experiment: Experiment, record_time: int, now_ms: i
     seq = event.seq or 0
     if isinstance(event, Click):
         digest = xxh3_64_digest(event.id.encode(), experiment.seed)
-        return _pack_event(seq, digest, expiry, 0, 0, int(ts), _micros(event, experiment), 1, _CLICK)
+        return _pack_event(seq, digest, expiry, 0, 0, int(ts), _micros(event, experiment, needs_value), 1, _CLICK)
     code = experiment.codes.get(event.arm)
     if code is None:
         raise Unusable("unknown_arm", f"`arm`: {experiment.name!r} has no arm named {event.arm!r}")
@@ -83,14 +88,14 @@ def pack_event(event: Event, experiment: Experiment, record_time: int, now_ms: i
         raise Unusable("invalid_field", "Totals need `source` and `seq`, so that they count only once")
     if event.clicks > event.impressions:
         raise Unusable("invalid_field", "`clicks` is more than `impressions`")
-    value = _micros(event, experiment) if event.clicks else 0
+    value = _micros(event, experiment, needs_value) if event.clicks else 0
     return _pack_event(seq, b"", 0, arm, int(ts), event.clicks, value, event.impressions, Kind.TOTALS)
 
 
-def _micros(event: Click | Totals, experiment: Experiment) -> int:
+def _micros(event: Click | Totals, experiment: Experiment, needs_value: bool) -> int:
     if event.value is not None:
         return round(event.value * MICROS)
-    if experiment.definition.reward == "value":
+    if needs_value and experiment.definition.reward == "value":
         raise Unusable("missing_value", f"`value` is required, because {experiment.name!r} maximises value")
     return 0
 

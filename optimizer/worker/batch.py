@@ -10,7 +10,7 @@ from optimizer.errors import Unusable
 from optimizer.model.experiments import UNCLAIMED, Experiment
 from optimizer.model.intake import decode, envelope_of, unknown_experiment
 from optimizer.model.journal import REJECTED_ROW, pack_event
-from optimizer.model.messages import MAX_NAME_LENGTH, MAX_RECORD_BYTES, Impression, Rejection, Request, encode
+from optimizer.model.messages import MAX_NAME_LENGTH, MAX_RECORD_BYTES, Rejection, Request, encode
 from optimizer.ports import Lesson, Partition, Records
 from optimizer.worker.cursor import Cursor
 
@@ -46,6 +46,7 @@ class Batch:
         learned, answered = cursor.offsets
         learn_from = bisect_left(offsets, learned)
         answer_from = len(offsets) if answered is None else bisect_left(offsets, answered)
+        new_from = bisect_left(offsets, cursor.settled)
         # Never before the clock: a record stamped long ago has still only just arrived.
         arrived = max(cursor.clock * 1000, min(max(times), self._now_ms))
         experiments, asked, lessons, now_ms = self._experiments, self.asked, self.lessons, self._now_ms
@@ -64,11 +65,8 @@ class Batch:
                 elif index >= learn_from:
                     if (experiment := experiments.get(message.experiment)) is None:
                         raise unknown_experiment(message.experiment)
-                    if offsets[index] < cursor.settled and not isinstance(message, Impression):
-                        # It was accepted before the experiment began to require a value.
-                        message.value = message.value or 0
                     expiry = (arrived + experiment.horizon_ms) // 1000 + 1
-                    event = pack_event(message, experiment, times[index], now_ms, expiry)
+                    event = pack_event(message, experiment, times[index], now_ms, expiry, index >= new_from)
                     lessons[experiment.token].events[message.source].append(event)
             except Unusable as problem:
                 self._reject(records, index, problem, cursor, index >= learn_from, index >= answer_from)

@@ -1,0 +1,63 @@
+"""Hands records to Kafka from a thread, so that no request waits on its client."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+
+from optimizer.errors import AdbanditError
+from optimizer.outlet import Outlet
+from optimizer.ports import Log
+
+
+class Publisher:
+    """Records that arrive while one batch is being acknowledged form the next."""
+
+    def __init__(
+        self, log: Log, topic: str, capacity_bytes: int, linger_s: float, on_lost: Callable[[int], None]
+    ) -> None:
+        self._writer = log.writer()
+        self._outlet = Outlet(log, self._writer, topic)
+        self._capacity, self._linger, self._on_lost = capacity_bytes, linger_s, on_lost
+        self._queued: list[bytes] = []
+        self._queued_bytes = 0
+        self._delivered: asyncio.Future[bool] | None = None
+        self._wake = asyncio.Event()
+        self._stopping = False
+
+    def submit(self, values: list[bytes]) -> asyncio.Future[bool] | None:
+        """Resolves to whether Kafka acknowledged them all. None if the buffer is full."""
+        size = self._queued_bytes + sum(map(len, values))
+        if size > self._capacity:
+            self._on_lost(len(values))
+            return None
+        self._queued += values
+        self._queued_bytes = size
+        if self._delivered is None:
+            self._delivered = asyncio.get_running_loop().create_future()
+            self._wake.set()
+        return self._delivered
+
+    def stop(self) -> None:
+        """`run` returns once what is queued has been tried."""
+        self._stopping = True
+        self._wake.set()
+
+    async def run(self) -> None:
+        with closing(self._writer):
+            while self._delivered or not self._stopping:
+                await self._wake.wait()
+                self._wake.clear()
+                await asyncio.sleep(self._linger)
+                values, delivered = self._queued, self._delivered
+                self._queued, self._queued_bytes, self._delivered = [], 0, None
+                if delivered:
+                    delivered.set_result(await asyncio.to_thread(self._deliver, values))
+
+    def _deliver(self, values: list[bytes]) -> bool:
+        try:
+            self._outlet.send(values)
+            self._writer.flush()
+        except AdbanditError:
+            self._on_lost(len(values))
+            return False
+        return True

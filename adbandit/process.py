@@ -1,0 +1,26 @@
+"""Set-up that long-running commands share."""
+
+import gc
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
+
+from monitoring.metrics.stored import StoredMetrics
+from optimizer.services import Services
+
+
+def process_registry(services: Services) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(StoredMetrics(services))
+    return registry
+
+
+def report_readiness(registry: CollectorRegistry, is_ready: Callable[[], bool]) -> None:
+    Gauge("adbandit_ready", "Whether this process can reach Kafka and Redis", registry=registry).set_function(is_ready)
+
+
+def collect_garbage_rarely() -> None:
+    """A batch is tens of thousands of short-lived objects, which the default thresholds scan again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
