@@ -58,7 +58,7 @@ services:
     volumes: ["redis:/data"]
     healthcheck:
       <<: *health
-      test: [CMD-SHELL, "redis-cli -p 6379 ping | grep PONG"]
+      test: [CMD-SHELL, "redis-cli ping | grep PONG"]
 
   setup:
     <<: *adbandit
