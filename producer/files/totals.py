@@ -60,11 +60,12 @@ def read_totals(layout: Layout) -> TotalsFile:
     parser.check_summary()
     arms = tuple(parser.arm.arms.codes)
     used = {role: index for role, index in parser.roles.items() if role in digest.filled}
+    blank_values = parser.blank_values.sentences() if "value" in used else []
     return TotalsFile(
         arms=arms,
         rows=parser.rows,
         description=f"Read {counted(parser.rows, 'row')} of totals: {layout.described(used)}.",
-        notices=parser.notices.sentences() + parser.arm.arms.notices(),
+        notices=parser.notices.sentences() + blank_values + parser.arm.arms.notices(),
         digest=digest.hex(arms),
         has_value="value" in used,
         tests=max(len(tests), 1),
@@ -77,7 +78,7 @@ class _Parser:
     def __init__(self, layout: Layout) -> None:
         table, decimal = layout.table, layout.options.decimal
         self.roles = roles = layout.roles("totals")
-        self.notices = Notices()
+        self.notices, self.blank_values = Notices(), Notices()
         self.arm = ArmColumn(table, roles["arm"])
         self.impressions = NumberColumn(table, roles["impressions"], COUNT, decimal)
         self.clicks = NumberColumn(table, roles["click"], COUNT, decimal)
@@ -141,4 +142,7 @@ class _Parser:
         self.clicks_so_far += int(clicks.sum())
         extras = {"value": self.value, "time": self.time}
         arrays = {role: column.read(block) for role, column in extras.items() if column}
+        if self.value:
+            unvalued = block.only(np.isnan(arrays["value"]) & (clicks > 0))
+            self.blank_values.add("clicks with no value, taken as 0", unvalued.lines)
         return {"arm": arms, "impressions": impressions, "click": clicks, **arrays}

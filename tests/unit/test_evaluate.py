@@ -186,3 +186,21 @@ def test_mistakes_are_named(write, columns, arguments, cause):
     outcome = run(write(**columns), *arguments)
     assert (outcome.exit_code, outcome.stdout) == (1, "")
     assert cause in outcome.stderr
+
+
+def test_a_policy_that_uses_history_gets_the_rows_that_it_learned_from():
+    seen = []
+
+    class Historian(POLICIES["random"]):
+        uses_history = True
+
+        def shares(self, eligible, batch):
+            history = self.evidence.history
+            assert history.impressions.sum(0) == pytest.approx(self.evidence.impressions)
+            assert history.clicks.sum(0) == pytest.approx(self.evidence.clicks)
+            seen.append(self.evidence.now)
+            return super().shares(eligible, batch)
+
+    logged = simulated(np.random.default_rng(10), SKEWED, 20_000)
+    served = replay(Historian, logged, np.random.default_rng(0))
+    assert seen == logged.times[served.starts].tolist()

@@ -137,6 +137,12 @@ def test_only_clicks_have_a_value(read, column):
     assert sorted(notice[:6] for notice in log.notices) == ["Line 3", "Line 4"]
 
 
+def test_totals_with_a_blank_value(read, column):
+    totals = read("ad,impressions,clicks,revenue\na,9,1,2.5\nb,9,0,\nc,9,1,n/a\n")
+    assert column(totals, "values") == [2.5, 0, 0]
+    assert totals.notices == ["Line 4: clicks with no value, taken as 0."]
+
+
 def test_an_export_is_a_log_without_its_totals(read, column):
     log = read(EXPORT)
     assert (log.arms, log.has_value, column(log, "values")) == (("=1+1", "beach"), False, None)
