@@ -60,15 +60,11 @@ def results() -> Dashboard:
             ),
             lines("Cumulative reward", {"Reward": REWARD}, "short", ABOUT_REWARD).fill_opacity(15),
             banded(
-                lines(
-                    "Lift over the holdout", lift, "percentunit", f"{ABOUT_LIFT} The band is its interval."
-                ),
+                lines("Lift over the holdout", lift, "percentunit", f"{ABOUT_LIFT} The band is its interval."),
                 low="Low",
                 high="High",
             ).no_value(NO_HOLDOUT),
-            stacked(
-                lines("Share being served", {"{{arm}}": SERVING}, "percentunit", "Where the traffic went.")
-            ).max(1),
+            stacked(lines("Share being served", {"{{arm}}": SERVING}, "percentunit", "Where the traffic went.")).max(1),
             lines("Click rate so far", {"{{arm}}": CLICK_RATE}, "percentunit", "Each ad's running average."),
         ],
     )

@@ -51,9 +51,7 @@ def read_yaml(path):
 
 def rules(kind):
     """Name → rule, for the kind "alert" or "record"."""
-    return {
-        rule[kind]: rule for group in read_yaml(ALERTS)["groups"] for rule in group["rules"] if kind in rule
-    }
+    return {rule[kind]: rule for group in read_yaml(ALERTS)["groups"] for rule in group["rules"] if kind in rule}
 
 
 def dashboards():

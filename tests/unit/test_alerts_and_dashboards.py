@@ -11,9 +11,7 @@ from tests.support.servers.programs import ROOT, program
 
 @pytest.mark.parametrize("command", ["check config prometheus.yml", "test rules alerts_test.yml"])
 def test_promtool_passes(command):
-    done = subprocess.run(
-        [program("promtool"), *command.split()], cwd=PROMETHEUS, capture_output=True, text=True
-    )
+    done = subprocess.run([program("promtool"), *command.split()], cwd=PROMETHEUS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -31,9 +31,7 @@ def main(scrape):
         ):
             click.echo(f"export ADBANDIT_KAFKA={kafka.address}\nexport ADBANDIT_REDIS={redis.url}")
             click.echo(f"# Prometheus is at {prometheus.url}, and scrapes {', '.join(scrape)}.")
-            click.echo(
-                "# Paste the exports into another terminal. Ctrl-C stops the servers and deletes their data."
-            )
+            click.echo("# Paste the exports into another terminal. Ctrl-C stops the servers and deletes their data.")
             signal.pause()
     except Unavailable as error:
         raise click.ClickException(str(error)) from None
