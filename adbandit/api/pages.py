@@ -1,9 +1,47 @@
-"""The routes of the live pages."""
+"""The routes of the live pages. Links are relative, so that they work under a proxy's prefix too."""
 
-from starlette.routing import BaseRoute
+import asyncio
+import gzip
+from functools import cache
 
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from adbandit.api.replies import Refusal
 from adbandit.api.reports import Reports
+from monitoring.page import assets, render_listing, render_live_report, render_problem
+
+_NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
 
 
 def page_routes(reports: Reports) -> list[BaseRoute]:
-    return []
+    async def experiments(_: Request) -> Response:
+        return _page(await asyncio.to_thread(render_listing, reports.listing()))
+
+    async def report(request: Request) -> Response:
+        """The name is a query parameter because a browser would resolve a path like `..` before sending it."""
+        try:
+            found = await reports.fetch(request.query_params.get("experiment", ""))
+        except Refusal as refusal:
+            return _page(render_problem(refusal.problem.detail), refusal.status)
+        return _page(await asyncio.to_thread(render_live_report, *found))
+
+    return [Route("/", experiments), Route("/report", report), Route(f"/{assets.plotly_path()}", _plotly)]
+
+
+def _page(html: str, status: int = 200) -> Response:
+    headers = {"Content-Security-Policy": assets.live_policy(), "Cache-Control": "no-store"}
+    return HTMLResponse(html, status, headers | _NO_SNIFFING)
+
+
+def _plotly(request: Request) -> Response:
+    headers = {"Cache-Control": "max-age=31536000, immutable", "Vary": "Accept-Encoding"} | _NO_SNIFFING
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(_zipped_plotly(), 200, headers | {"Content-Encoding": "gzip"}, "text/javascript")
+    return Response(assets.plotly_script(), 200, headers, "text/javascript")
+
+
+@cache
+def _zipped_plotly() -> bytes:
+    return gzip.compress(assets.plotly_script().encode(), compresslevel=4)

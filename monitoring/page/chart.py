@@ -1,0 +1,57 @@
+"""What all charts share. Figures are plain Plotly JSON, since its Python classes are slow to import and fill."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from monitoring.report import Report
+
+Json = dict[str, Any]
+
+BEST, RIVAL, FAINT, INK = "#0b7a6b", "#8497b0", "#d3d9e1", "#4a5565"
+FONT = {"family": "system-ui, sans-serif", "size": 12, "color": INK}
+HEIGHT = 320
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Without a figure, the caption says why. The legend is HTML, which wraps where Plotly's would not."""
+
+    id: str
+    title: str
+    caption: str
+    figure: Json | None = None
+    legend: Sequence[tuple[str, str]] = ()
+
+
+def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Json:
+    # Fixed axes leave a finger free to scroll the page.
+    axis = {"fixedrange": True, "automargin": True, "gridcolor": "#eceff3", "zeroline": False, "linecolor": FAINT}
+    shared = {
+        "height": HEIGHT,
+        "margin": {"l": 8, "r": 16, "t": 20, "b": 8},
+        "font": FONT,
+        "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": FONT, "align": "left"},
+        "showlegend": False,
+        "dragmode": False,
+        "xaxis": axis | x,
+        "yaxis": axis | {"ticklabelstandoff": 6} | y,
+    }
+    return {"data": traces, "layout": shared | layout}
+
+
+def count_axis(highest: float) -> Json:
+    """Plotly would otherwise offer half an impression."""
+    return {"rangemode": "tozero"} | ({"dtick": 1} if highest < 6 else {})
+
+
+def leader(report: Report) -> str | None:
+    """The ad to pick out. Before the first click, none deserves it."""
+    return report.best_arm if report.clicks else None
+
+
+def most_shown(report: Report, limit: int) -> list[int]:
+    """Positions in `report.arms`, most shown first. The best ad is always among them."""
+    arms = report.arms
+    kept = sorted(range(len(arms)), key=lambda i: (arms[i].arm != leader(report), -arms[i].impressions))[:limit]
+    return sorted(kept, key=lambda i: -arms[i].impressions)

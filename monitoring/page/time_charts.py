@@ -1,0 +1,112 @@
+"""The charts of how an experiment went."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from monitoring import wording
+from monitoring.page import text
+from monitoring.page.chart import BEST, FAINT, INK, RIVAL, Chart, Json, count_axis, figure, leader, most_shown
+from monitoring.page.periods import even_periods
+from monitoring.report import Report, Timeline
+
+PALETTE = ("#6c9bd2", "#f0b35e", "#d9827e", "#a58fcf", "#a9cfe8", "#b89678", "#eab0cb", "#c5cc7a", "#5f7394", "#f3dc94")
+MOST_BANDS = len(PALETTE)
+
+
+def time_charts(report: Report, timeline: Timeline) -> list[Chart]:
+    return [_reward(report, timeline), _shares(report, timeline)]
+
+
+def _reward(report: Report, timeline: Timeline) -> Chart:
+    unit = "value" if report.maximises == "value" else "clicks"
+    title = f"Cumulative {unit} against an even split"
+    if not report.reward:
+        return Chart("reward", title, "Nothing has been earned yet.")
+    series = [
+        ("As logged" if report.policy == wording.LOGGED else "Earned", BEST, timeline.cumulative_reward),
+        ("Even split", RIVAL, timeline.cumulative_even_split),
+    ]
+    caption = "The even split is an estimate of what showing every ad equally often would have earned."
+    earned = count_axis(report.reward) if unit == "clicks" else {"rangemode": "tozero"}
+    if len(timeline.starts) == 1:
+        names, colours, totals = zip(*((name, colour, sums[-1]) for name, colour, sums in series), strict=True)
+        labels = [wording.amount(report, total) for total in totals]
+        bars: Json = {"type": "bar", "x": names, "y": totals, "text": labels, "marker": {"color": colours}}
+        bars |= {"textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
+        return Chart("reward", title, caption, figure([bars], {"showline": True}, earned, bargap=0.5))
+    shown = [0, *accumulate(map(sum, timeline.impressions))]
+    lines = [
+        {
+            "name": name,
+            "x": shown,
+            "y": [0, *sums],
+            "mode": "lines",
+            "line": {"color": colour, "width": 2.5, "dash": "solid" if colour == BEST else "6px,4px"},
+            "yhoverformat": ",.2f" if unit == "value" else ",.0f",
+        }
+        for name, colour, sums in series
+    ]
+    impressions = _progress_axis("Impressions") | {"hoverformat": ",d"}
+    drawn = figure(lines, impressions, earned, hovermode="x unified")
+    return Chart("reward", title, caption, drawn, [(name, colour) for name, colour, _ in series])
+
+
+def _shares(report: Report, timeline: Timeline) -> Chart:
+    title = "Share over time"
+    periods = even_periods(timeline)
+    if len(periods.middles) < 2:
+        return Chart("shares", title, "These impressions fall in a single period, so there is no change to draw.")
+    shares = periods.impressions / periods.impressions.sum(1, keepdims=True)
+    # The first and last periods are drawn out to the ends of the axis.
+    shares = np.pad(shares, ((1, 1), (0, 0)), "edge")
+    times = [f"{text.moment(ms):%Y-%m-%d %H:%M:%S.%f}" for ms in (periods.start, *periods.middles, periods.end)]
+    bands = _bands(report)
+    labels = text.short_labels([name for name, _, _ in bands])
+    areas = [
+        {
+            "name": text.literal(label),
+            "x": times,
+            "y": shares[:, columns].sum(1).round(4).tolist(),
+            "mode": "lines",
+            "stackgroup": "all",
+            "fillcolor": colour,
+            "line": {"width": 0, "color": colour},
+        }
+        for label, (_, colour, columns) in zip(labels, bands, strict=True)
+    ]
+    caption = "Each ad's part of the impressions at the time."
+    if periods.strays:
+        caption += f" Left out: {wording.counted(periods.strays, 'impression')} dated far from the rest."
+    time = _progress_axis("Time (UTC)") | {"type": "date", "hoverformat": "%-d %b %Y, %H:%M:%S"}
+    drawn = figure(areas, time, {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}, hovermode="x unified")
+    legend = [(label, colour) for label, (_, colour, _) in zip(labels, bands, strict=True)]
+    return Chart("shares", title, caption, drawn, legend)
+
+
+def _bands(report: Report) -> list[tuple[str, str, list[int]]]:
+    """A name, a colour and the arms' columns for each band, from the bottom up."""
+    arms = report.arms
+    named = sorted(most_shown(report, MOST_BANDS if len(arms) <= MOST_BANDS else MOST_BANDS - 3))
+    bands = [
+        (arms[i].arm, BEST if arms[i].arm == leader(report) else colour, [i])
+        for i, colour in zip(named, PALETTE, strict=False)
+    ]
+    # At the bottom, the best ad's share can be read off the axis.
+    bands.sort(key=lambda band: band[1] != BEST)
+    if rest := [i for i in range(len(arms)) if i not in named]:
+        bands.append((f"{len(rest):,} other ads", FAINT, rest))
+    return bands
+
+
+def _progress_axis(title: str) -> Json:
+    return {
+        "title": {"text": title, "font": {"size": 12}, "standoff": 10},
+        "showgrid": False,
+        "showline": True,
+        "ticks": "outside",
+        "tickcolor": FAINT,
+        "tickangle": 0,
+        "spikecolor": INK,
+        "spikethickness": 1,
+    }
