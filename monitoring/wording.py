@@ -23,7 +23,8 @@ def amount(report: Report, reward: float) -> str:
 
 
 def change(ratio: float) -> str:
-    return f"{ratio:+z,.1%}"
+    """These are estimates, so only a small one gets a decimal."""
+    return f"{ratio:+z,.{1 if abs(ratio) < 0.1 else 0}%}"
 
 
 def source(report: Report) -> str:
@@ -31,19 +32,21 @@ def source(report: Report) -> str:
 
 
 def verdict(report: Report) -> str:
+    name = report.winner or report.best_arm or ""
+    ad = f"Ad {name}" if name.isdecimal() else name
     if report.winner is not None:
-        return f"{report.winner} is the winner: the evidence that it is the best ad is conclusive."
+        return f"{ad} is the winner: the evidence that it is the best ad is conclusive."
     if not _active(report):
         return "No ad is in rotation."
     if report.best_arm is None:
         return "No ad in rotation has been shown yet." if report.impressions else "No ad has been shown yet."
     if _active(report) == 1:
-        return f"{report.best_arm} is the only ad in rotation."
+        return f"{ad} is the only ad in rotation."
     if not report.clicks:
         return "No ad has been clicked yet, so none is ahead."
     if report.archived:
-        return f"{report.best_arm} finished ahead, but it is not certain that it was the best ad."
-    return f"{report.best_arm} is ahead, but it is not yet certain that it is the best ad."
+        return f"{ad} finished ahead, but it is not certain that it was the best ad."
+    return f"{ad} is ahead, but it is not yet certain that it is the best ad."
 
 
 def advice(report: Report) -> str | None:

@@ -4,6 +4,8 @@ import asyncio
 import gzip
 from functools import cache
 
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -27,7 +29,11 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
             return _page(render_problem(refusal.problem.detail), refusal.status)
         return _page(await asyncio.to_thread(render_live_report, *found))
 
-    return [Route("/", experiments), Route("/report", report), Route(f"/{assets.plotly_path()}", _plotly)]
+    return [
+        Route("/", experiments),
+        Route("/report", report, middleware=[Middleware(GZipMiddleware, compresslevel=1)]),
+        Route(f"/{assets.plotly_path()}", _plotly),
+    ]
 
 
 def _page(html: str, status: int = 200) -> Response:
@@ -44,4 +50,5 @@ def _plotly(request: Request) -> Response:
 
 @cache
 def _zipped_plotly() -> bytes:
+    """Zipped once and off the event loop, where megabytes would hold up decisions."""
     return gzip.compress(assets.plotly_script().encode(), compresslevel=4)

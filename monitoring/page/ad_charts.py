@@ -8,11 +8,13 @@ from monitoring.page.chart import BEST, FAINT, HEIGHT, RIVAL, Chart, Json, count
 from monitoring.report import ArmReport, Report
 
 MOST_CHARTED = 20
+MOST_LABELLED = 12
 ROW_HEIGHT = 22
+LONGEST_UNDER_A_BAR = 10
 
 
 def in_display_order(report: Report, limit: int | None = None) -> list[ArmReport]:
-    """A few ads keep the user's order, so that a live page holds still. Many go most shown first."""
+    """A few ads keep the user's order, so that a live page holds still. Many are ranked."""
     if len(report.arms) <= MOST_CHARTED:
         return report.arms
     return [report.arms[i] for i in most_shown(report, limit or len(report.arms))]
@@ -36,25 +38,43 @@ def _histogram(report: Report, arms: Sequence[ArmReport]) -> Chart:
     details = [f"{wording.counted(arm.impressions, 'impression')}, {text.percent(arm.share)} of all" for arm in arms]
     bars = _marks(report, arms, details) | {
         "type": "bar",
-        "x": list(range(len(arms))),
-        "y": counts,
         "text": [f"{count:,}" for count in counts],
         "textposition": "outside",
         "cliponaxis": False,
     }
-    drawn = figure(
-        [bars],
-        _name_axis(arms) | {"showline": True, "autotickangles": [0, -45, -90]},
+    # Long names can only be read beside bars that lie flat.
+    upright = max(len(arm.arm) for arm in arms) <= LONGEST_UNDER_A_BAR
+    drawn = (_upright if upright else _flat)(bars, arms, counts)
+    return Chart("shown", "How often each ad was shown", caption, drawn, _legend(report, arms))
+
+
+def _upright(bars: Json, arms: Sequence[ArmReport], counts: list[int]) -> Json:
+    # A count that is wider than its bar is hidden, except for the tallest, which has the room.
+    tallest = counts.index(max(counts))
+    on_top = {"x": tallest, "y": counts[tallest], "text": bars["text"][tallest], "yanchor": "bottom"}
+    labels = ["" if i == tallest or len(arms) > MOST_LABELLED else label for i, label in enumerate(bars["text"])]
+    return figure(
+        [bars | {"x": list(range(len(arms))), "y": counts, "text": labels}],
+        _name_axis(arms) | {"autotickangles": [0, -45, -90]},
         count_axis(max(counts)),
         height=_height(arms),
         bargap=0.5 if len(arms) < 5 else 0.2,
         uniformtext={"mode": "hide", "minsize": 9},
+        annotations=[on_top | {"showarrow": False}],
     )
-    return Chart("shown", "How often each ad was shown", caption, drawn, _legend(report, arms))
+
+
+def _flat(bars: Json, arms: Sequence[ArmReport], lengths: Sequence[float]) -> Json:
+    bars = bars | {"type": "bar", "orientation": "h", "x": lengths, "y": list(range(len(arms)))}
+    bars |= {"textposition": "auto", "textangle": 0, "constraintext": "none"}
+    bars["insidetextfont"] = {"color": ["white" if colour == BEST else "black" for colour in bars["marker"]["color"]]}
+    # Each bar carries its own figure, so there is no scale.
+    scale = {"visible": False, "rangemode": "nonnegative"}
+    return figure([bars], scale, _row_axis(arms), height=_height(arms), bargap=0.3, hovermode="y")
 
 
 def _click_rates(report: Report, arms: Sequence[ArmReport]) -> Chart:
-    details = [f"{text.percent(arm.ctr)} ({text.percent(arm.ctr_low)} to {text.percent(arm.ctr_high)})" for arm in arms]
+    details = [f"{text.rate(arm.ctr)} ({text.rate(arm.ctr_low)} to {text.rate(arm.ctr_high)})" for arm in arms]
     dots = _marks(report, arms, details, size=10) | {
         "type": "scatter",
         "mode": "markers",
@@ -70,24 +90,23 @@ def _click_rates(report: Report, arms: Sequence[ArmReport]) -> Chart:
     }
     # The interval of an ad that was hardly shown would squeeze all the others into a corner.
     widest, surest = max(arm.ctr_high for arm in arms), max(arms, key=lambda arm: arm.impressions)
-    edge = 1.04 * max(min(widest, 2.5 * surest.ctr_high), *(arm.ctr for arm in arms))
+    essential = (arm.ctr_high if arm.arm == report.best_arm else arm.ctr for arm in arms)
+    edge = 1.04 * max(min(widest, 2.5 * surest.ctr_high), *essential)
     caption = "Each line is a 95% interval: the less an ad was shown, the longer it is."
+    if len(report.arms) > MOST_CHARTED:
+        caption = f"The top ads. {caption}"
     if edge < widest:
         caption += " Some run past the edge."
-    rates = {"range": [0, edge], "tickformat": "~%" if edge > 0.1 else ".3~%", "nticks": 6, "tickangle": 0}
+    rates = {"range": [0, edge], "tickformat": "~%" if edge > 0.1 else ".3~%", "nticks": 5, "tickangle": 0}
     drawn = figure([dots], rates, _row_axis(arms), height=_height(arms), hovermode="y")
     return Chart("rates", "Click rate", caption, drawn)
 
 
 def _values(report: Report, arms: Sequence[ArmReport]) -> Chart:
     values = [1000 * arm.reward / arm.impressions for arm in arms]
-    bars = _marks(report, arms, [f"{text.value(value)} per 1,000 impressions" for value in values]) | {
-        "type": "bar",
-        "orientation": "h",
-        "x": values,
-        "y": list(range(len(arms))),
-    }
-    drawn = figure([bars], {"rangemode": "nonnegative"}, _row_axis(arms), height=_height(arms), bargap=0.4)
+    labels = [text.value(value) for value in values]
+    bars = _marks(report, arms, [f"{label} per 1,000 impressions" for label in labels])
+    drawn = _flat(bars | {"text": labels, "cliponaxis": False}, arms, values)
     caption = "This experiment maximises value, so the best ad need not have the best click rate."
     return Chart("values", "Value per 1,000 impressions", caption, drawn)
 
@@ -113,11 +132,12 @@ def _legend(report: Report, arms: Sequence[ArmReport]) -> list[tuple[str, str]]:
 def _name_axis(arms: Sequence[ArmReport]) -> Json:
     """Ads sit at 0, 1, 2 and so on, so that Plotly never takes a name for a number or a date, or two for one."""
     labels = text.short_labels([arm.arm for arm in arms])
-    return {"type": "linear", "tickvals": list(range(len(arms))), "ticktext": list(map(text.literal, labels))}
+    ticks = {"tickvals": list(range(len(arms))), "ticktext": list(map(text.literal, labels))}
+    return ticks | {"type": "linear", "showgrid": False, "showline": True}
 
 
 def _row_axis(arms: Sequence[ArmReport]) -> Json:
-    return _name_axis(arms) | {"range": [len(arms) - 0.5, -0.5], "showgrid": False, "showline": True}
+    return _name_axis(arms) | {"range": [len(arms) - 0.5, -0.5]}
 
 
 def _height(arms: Sequence[ArmReport]) -> int:

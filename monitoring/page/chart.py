@@ -11,6 +11,7 @@ Json = dict[str, Any]
 BEST, RIVAL, FAINT, INK = "#0b7a6b", "#8497b0", "#d3d9e1", "#4a5565"
 FONT = {"family": "system-ui, sans-serif", "size": 12, "color": INK}
 HEIGHT = 320
+AMOUNT_AXIS: Json = {"rangemode": "tozero", "separatethousands": True}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Json:
         "height": HEIGHT,
         "margin": {"l": 8, "r": 16, "t": 20, "b": 8},
         "font": FONT,
-        "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": FONT, "align": "left"},
+        "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": FONT, "align": "left", "namelength": -1},
         "showlegend": False,
         "dragmode": False,
         "xaxis": axis | x,
@@ -42,16 +43,15 @@ def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Json:
 
 def count_axis(highest: float) -> Json:
     """Plotly would otherwise offer half an impression."""
-    return {"rangemode": "tozero"} | ({"dtick": 1} if highest < 6 else {})
+    return AMOUNT_AXIS | ({"dtick": 1} if highest < 6 else {})
 
 
 def leader(report: Report) -> str | None:
-    """The ad to pick out. Before the first click, none deserves it."""
-    return report.best_arm if report.clicks else None
+    """The ad to pick out. Before the first click, or without a rival, none deserves it."""
+    return report.best_arm if report.clicks and len(report.arms) > 1 else None
 
 
 def most_shown(report: Report, limit: int) -> list[int]:
-    """Positions in `report.arms`, most shown first. The best ad is always among them."""
-    arms = report.arms
-    kept = sorted(range(len(arms)), key=lambda i: (arms[i].arm != leader(report), -arms[i].impressions))[:limit]
-    return sorted(kept, key=lambda i: -arms[i].impressions)
+    """Positions in `report.arms`, with the best ad first and then the most shown."""
+    arms, best = report.arms, leader(report)
+    return sorted(range(len(arms)), key=lambda i: (arms[i].arm != best, -arms[i].impressions))[:limit]

@@ -6,6 +6,7 @@ from monitoring import wording
 from monitoring.listing import Listed
 from monitoring.page import assets, text
 from monitoring.page.ad_charts import ad_charts, in_display_order
+from monitoring.page.chart import leader
 from monitoring.page.time_charts import time_charts
 from monitoring.report import Report, Timeline
 
@@ -18,7 +19,13 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= {"assets": assets, "wording": wording}
-_TEMPLATES.filters |= {"grouped": "{:,}".format, "percent": text.percent, "value": text.value}
+_TEMPLATES.filters |= {
+    "grouped": "{:,}".format,
+    "percent": text.percent,
+    "rate": text.rate,
+    "with_code": text.with_code,
+    "value": text.value,
+}
 
 
 def render_report(report: Report, timeline: Timeline) -> str:
@@ -42,6 +49,7 @@ def render_problem(detail: str) -> str:
 def _report(report: Report, timeline: Timeline, live: bool) -> str:
     return _TEMPLATES.get_template("report.html").render(
         report=report,
+        leader=leader(report),
         arms=in_display_order(report),
         charts=[*ad_charts(report), *time_charts(report, timeline)] if report.impressions else [],
         period=text.period(timeline.starts[0], timeline.ends[-1] - 1) if timeline.starts else None,

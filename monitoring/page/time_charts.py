@@ -6,12 +6,25 @@ import numpy as np
 
 from monitoring import wording
 from monitoring.page import text
-from monitoring.page.chart import BEST, FAINT, INK, RIVAL, Chart, Json, count_axis, figure, leader, most_shown
+from monitoring.page.chart import (
+    AMOUNT_AXIS,
+    BEST,
+    FAINT,
+    INK,
+    RIVAL,
+    Chart,
+    Json,
+    count_axis,
+    figure,
+    leader,
+    most_shown,
+)
 from monitoring.page.periods import even_periods
 from monitoring.report import Report, Timeline
 
 PALETTE = ("#6c9bd2", "#f0b35e", "#d9827e", "#a58fcf", "#a9cfe8", "#b89678", "#eab0cb", "#c5cc7a", "#5f7394", "#f3dc94")
 MOST_BANDS = len(PALETTE)
+LEGEND_WIDTH = 40
 
 
 def time_charts(report: Report, timeline: Timeline) -> list[Chart]:
@@ -27,14 +40,14 @@ def _reward(report: Report, timeline: Timeline) -> Chart:
         ("As logged" if report.policy == wording.LOGGED else "Earned", BEST, timeline.cumulative_reward),
         ("Even split", RIVAL, timeline.cumulative_even_split),
     ]
-    caption = "The even split is an estimate of what showing every ad equally often would have earned."
-    earned = count_axis(report.reward) if unit == "clicks" else {"rangemode": "tozero"}
+    caption = "The even split, with every ad shown equally often, is an estimate."
+    earned = count_axis(report.reward) if unit == "clicks" else AMOUNT_AXIS
     if len(timeline.starts) == 1:
         names, colours, totals = zip(*((name, colour, sums[-1]) for name, colour, sums in series), strict=True)
         labels = [wording.amount(report, total) for total in totals]
         bars: Json = {"type": "bar", "x": names, "y": totals, "text": labels, "marker": {"color": colours}}
         bars |= {"textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
-        return Chart("reward", title, caption, figure([bars], {"showline": True}, earned, bargap=0.5))
+        return Chart("reward", title, caption, figure([bars], {"showgrid": False}, earned, bargap=0.5))
     shown = [0, *accumulate(map(sum, timeline.impressions))]
     lines = [
         {
@@ -61,8 +74,7 @@ def _shares(report: Report, timeline: Timeline) -> Chart:
     # The first and last periods are drawn out to the ends of the axis.
     shares = np.pad(shares, ((1, 1), (0, 0)), "edge")
     times = [f"{text.moment(ms):%Y-%m-%d %H:%M:%S.%f}" for ms in (periods.start, *periods.middles, periods.end)]
-    bands = _bands(report)
-    labels = text.short_labels([name for name, _, _ in bands])
+    names, colours, members = zip(*_bands(report), strict=True)
     areas = [
         {
             "name": text.literal(label),
@@ -73,15 +85,15 @@ def _shares(report: Report, timeline: Timeline) -> Chart:
             "fillcolor": colour,
             "line": {"width": 0, "color": colour},
         }
-        for label, (_, colour, columns) in zip(labels, bands, strict=True)
+        for label, colour, columns in zip(text.short_labels(names), colours, members, strict=True)
     ]
     caption = "Each ad's part of the impressions at the time."
     if periods.strays:
         caption += f" Left out: {wording.counted(periods.strays, 'impression')} dated far from the rest."
-    time = _progress_axis("Time (UTC)") | {"type": "date", "hoverformat": "%-d %b %Y, %H:%M:%S"}
+    time = _progress_axis("Time (UTC)") | {"type": "date", "nticks": 4, "hoverformat": "%-d %b %Y, %H:%M:%S"}
     drawn = figure(areas, time, {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}, hovermode="x unified")
-    legend = [(label, colour) for label, (_, colour, _) in zip(labels, bands, strict=True)]
-    return Chart("shares", title, caption, drawn, legend)
+    legend = zip(text.short_labels(names, LEGEND_WIDTH), colours, strict=True)
+    return Chart("shares", title, caption, drawn, list(legend))
 
 
 def _bands(report: Report) -> list[tuple[str, str, list[int]]]:

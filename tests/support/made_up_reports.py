@@ -1,0 +1,41 @@
+"""Reports on generated counts, built without a worker."""
+
+import numpy as np
+
+from monitoring.report import build_report
+from optimizer.model.counts import Counts
+from optimizer.model.experiments import Definition, Experiment
+from optimizer.model.journal import GROUP_BITS, GROUPS, MICROS, ROW, Kind
+
+START = 1_767_225_600_000
+DAY = 86_400_000
+
+
+def ads(count):
+    return [f"Ad {number + 1}" for number in range(count)]
+
+
+def made_up(arms, *, visitors=50_000, span=DAY, periods=50, times=None, name="spring", state=None, **definition):
+    """The report and timeline of traffic that drifts towards the last ad, which is the best.
+
+    `state` holds the experiment's `paused`, `retired` and `archived`.
+    """
+    rng = np.random.default_rng(0)
+    experiment = Experiment(name, Definition(tuple(arms), "thompson", **definition), **state or {})
+    codes = np.array(list(experiment.codes.values()))
+    rates = rng.uniform(0.01, 0.04, len(codes))
+    rates[len(arms) - 1] = 0.06
+    holdout = experiment.definition.holdout
+    counts = Counts()
+    counts.arrange(experiment)
+    times = times or dict.fromkeys(START + np.arange(periods) * span // periods, visitors // periods)
+    for step, (at, crowd) in enumerate(times.items()):
+        weights = rates ** (10 * step / len(times))
+        for group, part, shares in (("bandit", 1 - holdout, weights), ("holdout", holdout, np.ones(len(codes)))):
+            rows = np.zeros(len(codes), ROW)
+            rows["kind"], rows["shown"], rows["arm"] = Kind.TOTALS, at, codes << GROUP_BITS | GROUPS.index(group)
+            rows["count"] = rng.multinomial(round(crowd * part), shares / shares.sum())
+            rows["clicked"] = rng.binomial(rows["count"], rates)
+            rows["value"] = rows["clicked"] * int(2.5 * MICROS)
+            counts.add(rows[rows["count"] > 0].tobytes(), experiment.window_ms)
+    return build_report(experiment, counts, int(max(times)))

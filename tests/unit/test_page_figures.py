@@ -1,0 +1,93 @@
+"""What the charts are told to draw. tests/integration/test_page_*.py look at what a browser makes of it."""
+
+import pytest
+
+from monitoring.page import render_live_report, text
+from monitoring.page.ad_charts import ad_charts
+from monitoring.page.time_charts import time_charts
+from tests.support.made_up_reports import DAY, START, ads, made_up
+
+
+def charts_of(report, timeline):
+    return {chart.id: chart for chart in (*ad_charts(report), *time_charts(report, timeline))}
+
+
+@pytest.mark.parametrize("count", [2, 10, 200, 1000])
+def test_the_charts_agree_with_the_report(count):
+    report, timeline = made_up(ads(count))
+    charts, by_name = charts_of(report, timeline), {arm.arm: arm for arm in report.arms}
+    arms = [by_name[name] for name in charts["shown"].figure["layout"]["xaxis"]["ticktext"]]
+    assert len(arms) == min(count, 20)
+    assert by_name[report.best_arm] in arms
+    assert charts["shown"].figure["data"][0]["y"] == [arm.impressions for arm in arms]
+    (dots,) = charts["rates"].figure["data"]
+    assert dots["x"] == [arm.ctr for arm in arms]
+    assert dots["error_x"]["arrayminus"] == [arm.ctr - arm.ctr_low for arm in arms]
+    earned, even = charts["reward"].figure["data"]
+    assert (earned["x"][-1], earned["y"][-1]) == (report.impressions, report.reward)
+    assert even["y"][-1] == report.even_split_reward
+    for shares in zip(*(band["y"] for band in charts["shares"].figure["data"]), strict=True):
+        assert sum(shares) == pytest.approx(1, abs=0.001)
+    assert render_live_report(report, timeline).count('<th scope="row">Ad ') == count
+
+
+def test_a_best_ad_that_was_hardly_shown_is_still_charted():
+    report, timeline = made_up(ads(200))
+    report.best_arm = min(report.arms, key=lambda arm: arm.impressions).arm
+    charts = charts_of(report, timeline)
+    assert report.best_arm in charts["shown"].figure["layout"]["xaxis"]["ticktext"]
+    assert charts["shares"].legend[0][0] == report.best_arm
+
+
+def test_one_bucket_gives_totals_in_place_of_lines():
+    report, timeline = made_up(ads(3), periods=1)
+    charts = charts_of(report, timeline)
+    assert list(charts["reward"].figure["data"][0]["y"]) == [report.reward, report.even_split_reward]
+    assert charts["shares"].figure is None
+
+
+def test_a_wrong_clock_does_not_stretch_the_time_axis():
+    times = {START - 3000 * DAY: 1} | {START + hour * DAY // 24: 1000 for hour in range(24)}
+    shares = charts_of(*made_up(ads(2), times=times))["shares"]
+    assert {time[:10] for time in shares.figure["data"][0]["x"]} == {"2026-01-01"}
+    assert "Left out: 1 impression " in shares.caption
+
+
+def test_no_data_gives_a_page_without_charts():
+    page = render_live_report(*made_up(ads(2), visitors=0, holdout=0.1))
+    assert "No ad has been shown yet." in page
+    assert "data-figure=" not in page
+
+
+def test_notices_are_text():
+    report, timeline = made_up(ads(2))
+    report.notices.append("Run `a <b>` & see.")
+    assert "Run <code>a &lt;b&gt;</code> &amp; see." in render_live_report(report, timeline)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{} " + "x" * 200, "x" * 200 + "{}", "x" * 100 + "{}" + "x" * 100, "春" * 30 + "{}"]
+)
+def test_short_labels_keep_what_differs(pattern):
+    words = ["blue", "red", "green"]
+    for word, label in zip(words, text.short_labels([pattern.format(word) for word in words]), strict=True):
+        assert word in label
+        assert len(label) <= text.LABEL_WIDTH
+
+
+def test_short_labels_always_differ():
+    names = [f"{'x' * 30}{first}{'y' * 30}{second}{'z' * 30}" for first in "ab" for second in "ab"]
+    assert len(set(text.short_labels(names))) == 4
+
+
+@pytest.mark.parametrize(
+    ("length", "expected"),
+    [
+        (0, "1 Jan 2026 UTC"),
+        (10_000, "1 Jan 2026, 00:00:00 to 00:00:10 UTC"),
+        (365 * DAY, "1 Jan 2026 to 1 Jan 2027 UTC"),
+        (DAY + 60_000, "1 Jan 2026, 00:00 to 2 Jan 2026, 00:01 UTC"),
+    ],
+)
+def test_period(length, expected):
+    assert text.period(START, START + length) == expected
