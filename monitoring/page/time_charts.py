@@ -60,7 +60,7 @@ def _reward(report: Report, timeline: Timeline) -> Chart:
         }
         for name, colour, sums in series
     ]
-    impressions = _progress_axis("Impressions") | {"hoverformat": ",d"}
+    impressions = _progress_axis("Impressions") | {"hoverformat": ",d", "separatethousands": True}
     drawn = figure(lines, impressions, earned, hovermode="x unified")
     return Chart("reward", title, caption, drawn, [(name, colour) for name, colour, _ in series])
 
