@@ -13,6 +13,7 @@ from optimizer.adapters.kafka.connection import (
     FETCH_WAIT_MS,
     MAX_BACKOFF_MS,
     METADATA_AGE_MS,
+    bad_session_timeout,
 )
 from optimizer.errors import AdbanditError, OutOfStep, Unavailable
 from optimizer.model.access import KafkaAccess
@@ -22,7 +23,6 @@ _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, K
 _REFUSALS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.INVALID_SESSION_TIMEOUT,
     KafkaError.MSG_SIZE_TOO_LARGE,
 )
 
@@ -53,6 +53,8 @@ def _settings(access: KafkaAccess) -> dict[str, Any]:
 def _translate(access: KafkaAccess, error: KafkaError, doing: str) -> Exception:
     if error.code() in _NO_POSITION:
         return OutOfStep()
+    if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+        return bad_session_timeout(access)
     if error.code() in _REFUSALS:
         return AdbanditError(f"{access} does not let us {doing}: {error.name()}")
     return Unavailable(f"{access} is not available ({error.name()} trying to {doing})")

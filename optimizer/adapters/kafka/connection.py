@@ -22,7 +22,6 @@ _REFUSALS = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
     errors.ClusterAuthorizationFailedError,
-    errors.InvalidSessionTimeoutError,
     errors.InvalidTopicError,
     errors.InvalidReplicationFactorError,
     errors.PolicyViolationError,
@@ -98,10 +97,19 @@ def _tls(access: KafkaAccess) -> ssl.SSLContext:
     return context
 
 
+def bad_session_timeout(access: KafkaAccess) -> AdbanditError:
+    return AdbanditError(
+        f"{access} refuses a session timeout of {access.session_timeout_ms} ms. Set ADBANDIT_SESSION_TIMEOUT_MS "
+        "between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms."
+    )
+
+
 @contextmanager
 def translated(access: KafkaAccess, doing: str) -> Iterator[None]:
     try:
         yield
+    except errors.InvalidSessionTimeoutError:
+        raise bad_session_timeout(access) from None
     except _REFUSALS as error:
         raise AdbanditError(f"{access} does not let us {doing}: {type(error).__name__}") from None
     except errors.KafkaError as error:

@@ -1,7 +1,7 @@
 """The Log port on Kafka. kafka-python administers; either client may read and write."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
@@ -54,7 +54,7 @@ class KafkaLog:
     def delete(self, topics: Sequence[str], group: str) -> None:
         with self._admin("delete topics") as admin:
             admin.delete_topics(list(topics), raise_errors=False)
-            admin.delete_groups([group])
+            _once_coordinated(lambda: admin.delete_groups([group]))
 
     def config(self, topic: str) -> dict[str, str]:
         with self._admin(f"read the settings of {topic}") as admin:
@@ -75,10 +75,15 @@ class KafkaLog:
 
     def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         with self._admin(f"read the offsets of group {group}") as admin:
-            found = _once_coordinated(admin, group)
+            found = _once_coordinated(lambda: admin.list_group_offsets(group))[group]
         offsets = ((p, found.get(TopicPartition(p.topic, p.number))) for p in partitions)
         # Our commits carry the topic's id, so that a late one cannot apply to a recreated topic.
-        return {p: at.offset for p, at in offsets if at and at.offset >= 0 and at.metadata in ("", p.topic_id)}
+        # confluent-kafka ends it with a NUL.
+        return {
+            p: at.offset
+            for p, at in offsets
+            if at and at.offset >= 0 and (at.metadata or "").rstrip("\0") in ("", p.topic_id)
+        }
 
     def reader(self) -> Reader:
         return self.group_reader("", ())
@@ -97,7 +102,7 @@ class KafkaLog:
             self._connected = None
 
 
-def _once_coordinated(admin: Any, group: str) -> Any:
+def _once_coordinated(call: Callable[[], Any]) -> Any:
     """A new cluster has no group coordinator until the first request for one."""
     starting = (
         errors.CoordinatorNotAvailableError,
@@ -106,6 +111,6 @@ def _once_coordinated(admin: Any, group: str) -> Any:
     )
     for _ in range(20):
         with suppress(*starting):
-            return admin.list_group_offsets(group)[group]
+            return call()
         time.sleep(0.1)
-    return admin.list_group_offsets(group)[group]
+    return call()

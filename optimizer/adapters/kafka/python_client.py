@@ -1,5 +1,6 @@
 """Reads and writes with kafka-python."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -25,18 +26,26 @@ from optimizer.errors import OutOfStep
 from optimizer.model.access import KafkaAccess
 from optimizer.ports import Partition, Records
 
+JOIN_PATIENCE_S = 3
 _NO_POSITION = errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError, errors.LogTruncationError
 
 
 class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
     """Runs on the client's I/O loop, so it may only leave a note."""
 
-    happened = False
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self.happened = self.under_way = False
 
     def on_partitions_revoked(self, partitions: object) -> None:
-        self.happened = True
+        self.happened = self.under_way = True
+        # Without this, kafka-python 3.0 forgets a join that new partitions caused if a poll times out during it.
+        self._consumer._coordinator.request_rejoin()
 
-    on_partitions_assigned = on_partitions_lost = on_partitions_revoked
+    on_partitions_lost = on_partitions_revoked
+
+    def on_partitions_assigned(self, partitions: object) -> None:
+        self.happened, self.under_way = True, False
 
 
 class KafkaReader:
@@ -44,7 +53,6 @@ class KafkaReader:
         self._access = access
         self._group = group
         self._partitions: dict[TopicPartition, Partition] = {}
-        self._rebalances = _Rebalances()
         self._consumer = open_client(
             KafkaConsumer,
             access,
@@ -59,8 +67,12 @@ class KafkaReader:
             partition_assignment_strategy=[RangePartitionAssignor],
             metrics_enabled=False,
         )
+        self._rebalances = _Rebalances(self._consumer)
         if group:
             self._consumer.subscribe(list(topics), listener=self._rebalances)
+            with translated(access, "describe the events"):
+                # A first join that comes before the metadata is assigned nothing.
+                self._consumer.partitions_for_topic(topics[-1])
 
     def assignment(self) -> Collection[tuple[str, int]]:
         self._rebalances.happened = False
@@ -81,6 +93,7 @@ class KafkaReader:
         with translated(self._access, "read records"):
             try:
                 fetched = self._consumer.poll(timeout * 1000, limit)
+                self._finish_joining()
             except _NO_POSITION:
                 raise OutOfStep from None
         if self._rebalances.happened or not fetched.keys() <= self._partitions.keys():
@@ -94,6 +107,14 @@ class KafkaReader:
             )
             for name, rs in fetched.items()
         ]
+
+    def _finish_joining(self) -> None:
+        """A join that ends between two polls is thrown away, and the whole group rebalances again."""
+        if self._rebalances.under_way:
+            self._rebalances.happened = True
+            deadline = time.monotonic() + JOIN_PATIENCE_S
+            while self._rebalances.under_way and time.monotonic() < deadline:
+                self._consumer.poll(50, 1)
 
     def positions(self) -> dict[Partition, int]:
         with translated(self._access, "find our position"):

@@ -54,7 +54,8 @@ class RedisStore:
     def progress(self) -> Progress:
         with translated(self._client):
             state = self._state()
-            together = self._client.pipeline()
+            # A full Redis refuses transactions. Offsets that moved meanwhile fail the next commit's check.
+            together = self._client.pipeline(transaction=False)
             for key in self._partition_keys(state):
                 together.hgetall(key)
             *hashes, gaps = together.smembers(state + "gaps").execute()
