@@ -10,6 +10,7 @@ import numpy as np
 from adbandit.connect import connect, embedded
 from adbandit.settings import Settings
 from monitoring.report import Report, Timeline, fetch_report
+from monitoring.wording import LOGGED
 from optimizer.admin.apply import plan
 from optimizer.admin.topics import ensure_topics
 from optimizer.errors import AdbanditError
@@ -86,19 +87,28 @@ def run_demo(
                 pass
         report, timeline = fetch_report(services, experiment)
     if traffic.recorded:
-        report.policy = "logged"
+        report.policy = LOGGED
         report.notices.append(
             "These counts are as the file logged them: no policy of ours chose these ads. "
             "For a log of impressions, `adbandit evaluate FILE` estimates what each policy would have earned."
         )
+    else:
+        _use_true_even_split(report, timeline, sum(traffic.column_totals) / len(traffic.arms))
     return report, timeline
+
+
+def _use_true_even_split(report: Report, timeline: Timeline, total: float) -> None:
+    """A matrix knows what the report can only estimate."""
+    scale = total / (report.even_split_reward or 1)
+    timeline.cumulative_even_split = [scale * reward for reward in timeline.cumulative_even_split]
+    report.even_split_reward = total
 
 
 def hindsight(report: Report, traffic: Traffic) -> list[str]:
     """A matrix knows what every ad would have earned, so these need no estimate."""
     if not traffic.column_totals:
         return []
-    by_chance, best = sum(traffic.column_totals) / len(traffic.arms), max(traffic.column_totals)
+    by_chance, best = report.even_split_reward, max(traffic.column_totals)
     gain = f" ({report.clicks / by_chance - 1:+.0%} for {report.policy})" if by_chance else ""
     return [
         f"{report.policy} earned {report.clicks:,} clicks from {report.impressions:,} visitors.",

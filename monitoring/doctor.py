@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from monitoring.shortfall import forgotten_notice, stalled_notice
 from optimizer.admin.topics import missing_topics
 from optimizer.errors import AdbanditError
 from optimizer.model.durations import format_duration
@@ -41,20 +42,6 @@ def examine(services: Services) -> list[Check]:
         return redis + kafka
     retention = run("retention", _retention)
     return redis + kafka + retention + (run("progress", _progress) if redis[0].status == "ok" else [])
-
-
-def behind_notices(services: Services) -> list[str]:
-    """Says when a report is short because Redis lost data, which the counts themselves cannot show."""
-    return [] if missing_topics(services.log, services.topics) else _forgotten(Survey.take(services))
-
-
-def _forgotten(survey: Survey) -> list[str]:
-    if not survey.forgotten:
-        return []
-    return [
-        f"Redis lacks {survey.forgotten:,} records that workers had finished, so the counts are short. "
-        "A running worker learns them again, and so does `adbandit rebuild`."
-    ]
 
 
 def _redis(services: Services) -> Iterator[Finding]:
@@ -134,10 +121,10 @@ def _progress(services: Services) -> Iterator[Finding]:
             "problem",
             f"{describe_losses(losses)} To go on without them, run `adbandit optimize --accept-loss` once.",
         )
-    for message in _forgotten(survey):
-        yield "problem", message
-    lag = sum(max(survey.ends[partition] - survey.learned(partition), 0) for partition in survey.partitions)
-    if lag > HIGH_LAG or (lag and not survey.group):
+    if notice := forgotten_notice(survey):
+        yield "problem", notice
+    lag = sum(survey.lags.values())
+    if lag > HIGH_LAG or stalled_notice(survey, services.clock()):
         yield "warning", f"The lag is {lag:,} records. Start a worker, or another one: `adbandit optimize`."
     else:
         yield "ok", f"The lag is {lag:,} records."

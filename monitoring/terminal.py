@@ -27,19 +27,22 @@ def print_lines(console: Console, lines: Iterable[str | None]) -> None:
 
 def print_arms(console: Console, report: Report) -> None:
     valued = report.maximises == "value"
-    numbers = ["Shown", "Clicks", "Click rate", *["Value"] * valued, "Serving now"]
+    serving = report.policy != wording.LOGGED
+    numbers = ["Shown", "Clicks", "Click rate", *["Value"] * valued, *["Serving now"] * serving]
     table = _table(Column("Ad", overflow="fold"), Column(no_wrap=True, style="cyan"), *_right(numbers))
+    longest_name = min(max(len(arm.arm) for arm in report.arms), console.width // 3)
+    width = min(max(console.width - longest_name - 11 * len(numbers), 4), BAR_WIDTH)
     most = max(arm.impressions for arm in report.arms) or 1
     block = "#" if console.options.ascii_only else "█"
     for arm in report.arms:
         table.add_row(
             printable(arm.arm),
-            block * -(-BAR_WIDTH * arm.impressions // most),
+            block * -(-width * arm.impressions // most),
             f"{arm.impressions:,}",
             f"{arm.clicks:,}",
             f"{arm.ctr:.2%}" if arm.impressions else "-",
             *[f"{arm.reward:,.2f}"] * valued,
-            f"{arm.probability:.1%}" if arm.status == "active" else arm.status,
+            *[f"{arm.probability:.1%}" if arm.status == "active" else arm.status] * serving,
             style="bold" if arm.arm == report.best_arm else None,
         )
     console.print(table)
@@ -47,10 +50,9 @@ def print_arms(console: Console, report: Report) -> None:
 
 def print_report(console: Console, report: Report, earnings: Sequence[str] = ()) -> None:
     """`earnings` replaces the comparison with an even split, where the caller knows a better one."""
-    print_lines(console, [f"{report.experiment}: policy {report.policy}{', archived' * report.archived}"])
+    print_lines(console, [f"{report.experiment}: {wording.source(report)}{', archived' * report.archived}"])
     print_arms(console, report)
     uncounted = ", ".join(f"{count:,} {outcome}" for outcome, count in report.events.items() if count)
-    unclaimed = f"{report.namespace_rejected:,} rejected records name no known experiment."
     print_lines(
         console,
         [
@@ -59,7 +61,7 @@ def print_report(console: Console, report: Report, earnings: Sequence[str] = ())
             wording.verdict(report),
             wording.advice(report),
             f"Read but not counted: {uncounted}." if uncounted else None,
-            unclaimed if report.namespace_rejected else None,
+            wording.unclaimed(report),
             *report.notices,
         ],
     )

@@ -35,8 +35,9 @@ def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, r
 
 def _log_rows(experiment: str, file: Log) -> Iterator[tuple[bytes, ...]]:
     source, numbers = file.digest, count(0, 2)
+    has_own_ids = not _are_row_numbers(next(file.chunks()).ids)
     for chunk in file.chunks():
-        optional = (chunk.ids, chunk.times, chunk.values, chunk.probabilities, chunk.groups)
+        optional = (chunk.ids if has_own_ids else None, chunk.times, chunk.values, chunk.probabilities, chunk.groups)
         columns = (repeat(None) if column is None else column for column in optional)
         for arm, clicked, view, ts, value, probability, group, seq in zip(
             chunk.arms, chunk.clicks, *columns, numbers, strict=False
@@ -47,6 +48,11 @@ def _log_rows(experiment: str, file: Log) -> Iterator[tuple[bytes, ...]]:
                 yield shown, encode(Click(experiment, view, value, ts=ts, source=source, seq=seq + 1))
             else:
                 yield (shown,)
+
+
+def _are_row_numbers(ids: list[str | None] | None) -> bool:
+    """Those name nothing outside their file: the next file's rows would be taken for copies."""
+    return any(ids == [str(number) for number in range(first, first + len(ids))] for first in (0, 1)) if ids else False
 
 
 def _totals_rows(experiment: str, file: TotalsFile) -> Iterator[tuple[bytes, ...]]:

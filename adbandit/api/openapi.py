@@ -53,7 +53,7 @@ def description() -> dict[str, Any]:
         "paths": {
             "/v1/decide": post("Choose an ad", request, body(decision, "The decision, or no arm and a reason")),
             "/v1/events": post("Report impressions and clicks", events, body(accepted, "Kafka has them all")),
-            "/v1/experiments": {"get": operation("List the experiments", body(listed, "All of them"), ())},
+            "/v1/experiments": {"get": operation("List the experiments", body(listed, "All of them"), (503,))},
             "/v1/experiments/{experiment}": {
                 "get": operation("Read a report", body(report, "The report"), (404, 503), parameters=[name])
             },

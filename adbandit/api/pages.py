@@ -19,14 +19,18 @@ _NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
 
 def page_routes(reports: Reports) -> list[BaseRoute]:
     async def experiments(_: Request) -> Response:
-        return _page(await asyncio.to_thread(render_listing, reports.listing()))
+        try:
+            listed = reports.listing()
+        except Refusal as refusal:
+            return _problem_page(refusal)
+        return _page(await asyncio.to_thread(render_listing, listed))
 
     async def report(request: Request) -> Response:
         """The name is a query parameter because a browser would resolve a path like `..` before sending it."""
         try:
             found = await reports.fetch(request.query_params.get("experiment", ""))
         except Refusal as refusal:
-            return _page(render_problem(refusal.problem.detail), refusal.status)
+            return _problem_page(refusal)
         return _page(await asyncio.to_thread(render_live_report, *found))
 
     return [
@@ -34,6 +38,10 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
         Route("/report", report, middleware=[Middleware(GZipMiddleware, compresslevel=1)]),
         Route(f"/{assets.plotly_path()}", _plotly),
     ]
+
+
+def _problem_page(refusal: Refusal) -> Response:
+    return _page(render_problem(refusal.problem.detail), refusal.status)
 
 
 def _page(html: str, status: int = 200) -> Response:

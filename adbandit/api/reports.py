@@ -7,7 +7,9 @@ from adbandit.api.live import Live
 from adbandit.api.replies import Refusal
 from monitoring.listing import Listed, listing
 from monitoring.report import Report, Timeline, fetch_report
+from monitoring.shortfall import shortfall_notices
 from optimizer.errors import AdbanditError
+from optimizer.model.experiments import Experiment
 from optimizer.services import Services
 
 MOST_WAITING = 64
@@ -21,6 +23,9 @@ class Reports:
         self._room = asyncio.Semaphore(MOST_WAITING)
 
     def listing(self) -> list[Listed]:
+        """Raises `Refusal`."""
+        if not self._live.kafka.was_read:
+            raise Refusal.unavailable("Kafka has not been reached yet, so no experiment is known")
         return listing(self._live.experiments.values())
 
     async def fetch(self, name: str) -> tuple[Report, Timeline]:
@@ -33,6 +38,14 @@ class Reports:
             raise Refusal.unavailable("Redis is away or slow, so there is no report for now")
         async with self._room:
             try:
-                return await asyncio.wrap_future(self._thread.submit(fetch_report, self._services, experiment))
+                return await asyncio.wrap_future(self._thread.submit(self._build, experiment))
             except AdbanditError as error:
                 raise Refusal.unavailable(str(error)) from None
+
+    def _build(self, experiment: Experiment) -> tuple[Report, Timeline]:
+        report, timeline = fetch_report(self._services, experiment)
+        if self._live.kafka.is_away:
+            report.notices.append("Kafka is away, so no new events are being counted.")
+        else:
+            report.notices += shortfall_notices(self._services)
+        return report, timeline

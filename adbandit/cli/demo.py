@@ -8,7 +8,7 @@ from adbandit.cli.file_options import file_options
 from adbandit.cli.output import json_option, notify, progress_bar
 from adbandit.cli.produce import file_argument, in_flight_option
 from adbandit.cli.report import html_option, show_report
-from adbandit.cli.serve import LOOPBACK, port_option
+from adbandit.cli.serve import LOOPBACK, guard_for, port_option
 from adbandit.cli.server_options import typed_server_options
 from adbandit.settings import Settings
 from producer.files import FileOptions
@@ -53,10 +53,9 @@ def demo(
     )
     notify(*traffic.notes, f"Running {where}. Nothing is kept.")
     if serve:
-        from adbandit.api.guard import Guard
         from adbandit.run_server import listen, serve_demo
 
-        guard = Guard(LOOPBACK, None, False, ())
+        guard = guard_for(LOOPBACK)
         with listen(LOOPBACK, port) as listener, demo_services(settings) as services:
             serve_demo(services, guard, listener, traffic, policy, in_flight)
         return

@@ -44,10 +44,10 @@ def show_report(
 def report(experiment: str, as_json: bool, html: Path | None, settings: Settings) -> None:
     """Show an experiment's counts, best ad and lift."""
     from adbandit.connect import connect
-    from monitoring.doctor import behind_notices
     from monitoring.report import fetch_report
+    from monitoring.shortfall import shortfall_notices
 
     with connect(settings) as services:
         found, timeline = fetch_report(services, services.fresh_catalog().require(experiment))
-        found.notices += behind_notices(services)
+        found.notices += shortfall_notices(services)
     show_report(found, timeline, as_json, html)

@@ -16,18 +16,22 @@ BASELINES = ("greedy",)
 MAX_FILE_BYTES = 64 * 2**20
 
 
-def read_definitions(path: Path) -> dict[str, Definition]:
-    """Raises for the whole file if any part is wrong."""
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_BYTES + 1)
         if len(text) > MAX_FILE_BYTES:
             raise AdbanditError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise AdbanditError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise AdbanditError(f"{path} is not valid TOML: {error}") from None
+
+
+def read_definitions(path: Path) -> dict[str, Definition]:
+    """Raises for the whole file if any part is wrong."""
+    document = read_toml(path)
     _refuse_unknown_keys(document, ("experiments",), str(path))
     tables = document.get("experiments")
     if not tables or not isinstance(tables, dict):

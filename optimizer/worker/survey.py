@@ -41,6 +41,10 @@ class Survey:
         return max(self.stored.answered.get(partition, self.starts[partition]), self.group.get(partition, 0))
 
     @property
+    def lags(self) -> dict[Partition, int]:
+        return {partition: max(end - self.learned(partition), 0) for partition, end in self.ends.items()}
+
+    @property
     def forgotten(self) -> int:
         """Records that workers had finished, and that the store knows nothing of."""
         return sum(max(offset - self.stored.learned.get(p, 0), 0) for p, offset in self.group.items())
