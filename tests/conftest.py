@@ -5,8 +5,10 @@ import uuid
 
 import pytest
 
+from tests.support.cluster import Cluster
 from tests.support.servers import Kafka, Redis, Unavailable
 from tests.support.servers.programs import ROOT
+from tests.support.traffic import ARMS
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +36,33 @@ def data():
     if not path.is_dir():
         pytest.skip("put the public data sets in ../shared/data (see docs/testing.md)")
     return path
+
+
+@pytest.fixture
+def cluster(kafka, redis, namespace, tmp_path):
+    with Cluster(kafka.address, redis.url, namespace, tmp_path) as opened:
+        yield opened
+
+
+@pytest.fixture
+def ads(cluster):
+    """With the experiment `ads`, of three arms."""
+    cluster.apply(ads={"arms": ARMS})
+    return cluster
+
+
+@pytest.fixture
+def own_redis():
+    """One that the test may flush, fill and kill. It keeps only the snapshots that the test asks for."""
+    with Redis("--appendonly", "no") as server:
+        yield server
+
+
+@pytest.fixture
+def ads_on_own_redis(kafka, own_redis, namespace, tmp_path):
+    with Cluster(kafka.address, own_redis.url, namespace, tmp_path) as opened:
+        opened.apply(ads={"arms": ARMS})
+        yield opened
 
 
 def pytest_configure(config):

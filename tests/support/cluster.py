@@ -192,6 +192,28 @@ class Cluster:
         finally:
             consumer.close()
 
+    def lag(self):
+        """By the group's offsets, as a lag tool would see it."""
+        consumer = Consumer(self._client | {"group.id": self.group, "enable.auto.commit": False})
+        try:
+            numbers = consumer.list_topics(self.events, 30).topics[self.events].partitions
+            committed = consumer.committed([TopicPartition(self.events, number) for number in numbers], 30)
+            return sum(consumer.get_watermark_offsets(at, 30)[1] - max(at.offset, 0) for at in committed)
+        finally:
+            consumer.close()
+
+    def catch_up(self, seconds=60):
+        eventually(lambda: self.lag() == 0, seconds, every=0.1)
+
+    def administer(self, operation, *arguments):
+        admin = self.admin()
+        for future in getattr(admin, operation)(*arguments).values():
+            future.result(30)
+
+    def expire(self, partition, before):
+        """What retention does."""
+        self.administer("delete_records", [TopicPartition(self.events, partition, before)])
+
     def read(self, suffix):
         return [json.loads(record.value()) for record in self.records(f"{self.namespace}.{suffix}")]
 

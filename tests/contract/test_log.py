@@ -1,0 +1,115 @@
+"""One suite for the in-process log and for real Kafka through either client."""
+
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from optimizer.adapters.kafka.log import KafkaLog
+from optimizer.adapters.memory_log import MemoryLog
+from optimizer.errors import OutOfStep, Unavailable
+from optimizer.model.access import KafkaAccess
+from optimizer.scan import scan, scan_retained
+from tests.support.cluster import eventually
+
+
+@pytest.fixture(params=["memory", "kafka-python", "confluent"])
+def log(request):
+    if request.param == "memory":
+        opened = MemoryLog(time.time)
+    else:
+        opened = KafkaLog(KafkaAccess(request.getfixturevalue("kafka").address, request.param))
+    with closing(opened):
+        yield opened
+
+
+@pytest.fixture
+def partitions(log, namespace):
+    """Two: the first holds b"0" to b"9", and the second nothing."""
+    log.create(namespace, 2, {"retention.ms": "123456789"})
+    created = log.partitions(namespace)
+    write(log, created[0], [b"%d" % number for number in range(10)])
+    return created
+
+
+def write(log, partition, values):
+    with closing(log.writer()) as writer:
+        writer.send(partition, values)
+        writer.flush()
+
+
+def values_of(polled):
+    return [value for records in polled for value in records.values]
+
+
+def test_a_topic_has_its_partitions_settings_and_ends(log, namespace, partitions):
+    assert [partition.number for partition in partitions] == [0, 1]
+    assert log.partitions(f"{namespace}-missing") == []
+    assert log.config(namespace)["retention.ms"] == "123456789"
+    log.create(namespace, 5, {})
+    assert list(log.starts(partitions).values()) == [0, 0]
+    assert list(log.ends(log.partitions(namespace)).values()) == [10, 0]
+
+
+def test_a_recreated_topic_has_another_id(log, namespace, partitions):
+    log.delete([namespace], namespace)
+    eventually(lambda: not log.partitions(namespace))
+    log.create(namespace, 2, {})
+    assert log.partitions(namespace)[0].topic_id != partitions[0].topic_id
+
+
+def test_records_come_in_order_with_offsets_and_times(log, partitions):
+    polled = list(scan_retained(log, partitions))
+    assert values_of(polled) == [b"%d" % number for number in range(10)]
+    assert [offset for records in polled for offset in records.offsets] == list(range(10))
+    assert polled[0].times[0] == pytest.approx(time.time() * 1000, abs=60_000)
+
+
+def test_a_reader_seeks_backwards_and_keeps_to_the_limit(log, partitions):
+    first = partitions[0]
+    with closing(log.reader()) as reader:
+        assert values_of(scan(reader, {first: 6}, {first: 8})) == [b"6", b"7"]
+        reader.seek({first: 2})
+        assert values_of(eventually(lambda: reader.poll(1, 0.1))) == [b"2"]
+        assert reader.positions() == {first: 3}
+
+
+def test_a_position_outside_the_log_is_never_reset_in_silence(log, partitions):
+    with closing(log.reader()) as reader:
+        reader.seek({partitions[0]: 99})
+        with pytest.raises(OutOfStep):
+            eventually(lambda: reader.poll(10, 0.1))
+
+
+def test_a_group_reader_reads_only_from_where_it_is_put(log, namespace, partitions):
+    def assigned():
+        with suppress(OutOfStep):
+            assert reader.poll(10, 0.1) == []
+        return reader.assignment()
+
+    def polled():
+        try:
+            return reader.poll(100, 0.1)
+        except OutOfStep:
+            reader.assignment()
+            reader.seek({partitions[0]: 9, partitions[1]: 0})
+
+    with closing(log.group_reader(namespace, [namespace])) as reader:
+        assert set(eventually(assigned)) == {(namespace, 0), (namespace, 1)}
+        reader.seek({partitions[0]: 9, partitions[1]: 0})
+        assert values_of(eventually(polled)) == [b"9"]
+        assert log.group_offsets(namespace, partitions) == {}
+        reader.commit({partitions[0]: 4}, wait=True)
+    assert log.group_offsets(namespace, partitions) == {partitions[0]: 4}
+    assert log.group_offsets(namespace, [partitions[0]._replace(topic_id="another")]) == {}
+
+
+def test_a_record_that_is_not_delivered_is_an_error(log, partitions):
+    with closing(log.writer()) as writer:
+        writer.send(partitions[1], [b"first"])
+        writer.flush()
+        with pytest.raises(Unavailable):
+            writer.send(partitions[1]._replace(number=7), [b"lost"]) or writer.flush()
+        writer.send(partitions[1], [b"second"])
+        writer.flush()
+    assert values_of(scan_retained(log, partitions[1:])) == [b"first", b"second"]

@@ -1,0 +1,65 @@
+"""Memory follows rate × horizon, not uptime."""
+
+import re
+import time
+
+import msgspec
+
+from tests.support.cluster import get, impression
+from tests.support.oracle import HOUR, MINUTE
+
+
+def metric(text, name):
+    return float(re.search(rf"^{name} (\S+)$", text, re.MULTILINE)[1])
+
+
+def views(first, count):
+    return (msgspec.json.encode(impression(f"view-{number}", "a")) for number in range(first, first + count))
+
+
+def test_an_id_costs_at_most_32_bytes(ads_on_own_redis, own_redis):
+    ads = ads_on_own_redis
+    empty = own_redis.client().info()["used_memory"]
+    ads.send(views(0, 1_000_000))
+    ads.drain("--kafka-client", "confluent")
+    assert ads.report("ads")["impressions"] == 1_000_000
+    per_id = (own_redis.client().info()["used_memory"] - empty) / 1_000_000
+    print(f"{per_id:.1f} bytes an id")
+    assert per_id <= 32
+
+
+def test_memory_stays_flat_over_ten_windows_with_an_idle_partition(ads_on_own_redis):
+    ads = ads_on_own_redis
+    ads.apply(fast={"arms": ["a"], "window": "1s", "grace": "1s"})
+    worker, samples = ads.worker().ready(), []
+    start = time.monotonic()
+    for tick in range(160):
+        events = (impression(f"{tick}-{number}", "a", "fast") for number in range(500))
+        ads.send(events, partition=tick % 3)
+        time.sleep(max(start + (tick + 1) / 10 - time.monotonic(), 0))
+        if tick % 10 == 9:
+            text = get(f"{worker.url}/metrics")[1]
+            names = "adbandit_remembered_ids", "adbandit_redis_memory_bytes", "process_resident_memory_bytes"
+            samples.append([metric(text, name) for name in names])
+    print(samples)
+    for series, slack in zip(zip(*samples, strict=True), (1.5, 1.25, 1.1), strict=True):
+        assert max(series[-5:]) <= slack * max(series[2:7])
+    ads.catch_up()
+    assert ads.report("fast")["impressions"] == 80_000
+
+
+def test_a_backlog_of_many_windows_is_not_held_all_at_once(ads_on_own_redis, own_redis):
+    ads = ads_on_own_redis
+    start = int(time.time() * 1000) - 40 * HOUR
+    for period in range(120):
+        ads.send(views(period * 5000, 5000), timestamp=start + period * 20 * MINUTE)
+    empty = own_redis.client().info()["used_memory"]
+    for command in (["optimize", "--drain", "--metrics-port", 0], ["rebuild"]):
+        running, peak = ads.start(*command), 0
+        while running.popen.poll() is None:
+            peak = max(peak, own_redis.client().info()["used_memory_dataset"])
+            time.sleep(0.05)
+        assert running.wait() == 0, running.output
+        assert ads.report("ads")["impressions"] == 600_000
+        print(peak - empty)
+        assert peak - empty < 600_000 * 32 / 2

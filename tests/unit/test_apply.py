@@ -1,0 +1,88 @@
+"""Definition files, and what applying one changes."""
+
+import pytest
+
+from optimizer.admin.definitions import read_definitions
+from optimizer.admin.switches import close, set_paused
+from optimizer.catalog import Catalog, Defined, Paused
+from optimizer.errors import AdbanditError
+from optimizer.model.experiments import Definition, arm_code
+from tests.support.rig import Rig
+
+GOOD = '[experiments.spring]\narms = ["a", "b"]\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GOOD + "polcy = 'ucb'", "unknown key 'polcy'. Did you mean 'policy'?"),
+        (GOOD.replace("experiments", "experiment"), "Did you mean 'experiments'?"),
+        (GOOD + "policy = 'best'", "no policy 'best'"),
+        (GOOD + "policy = 'greedy'", "baseline"),
+        (GOOD + "window = '1 hour'", "`window`"),
+        (GOOD + "window = 3600", "`window`"),
+        (GOOD + "window = '0s'", "above zero"),
+        (GOOD + "holdout = 10", "`holdout`"),
+        (GOOD + "holdout = nan", "`holdout`"),
+        (GOOD + "min_share = 0.6", "over 1"),
+        (GOOD + "reward = 'clicks'", "`reward`"),
+        ("[experiments.spring]\narms = []", "`arms`"),
+        ("[experiments.spring]\narms = ['a', 'a']", "'a' twice"),
+        (f"[experiments.spring]\narms = {[str(number) for number in range(1001)]}", "1000"),
+        ("[experiments.spring]\npolicy = 'ucb'", "`arms`"),
+        ("[experiments.'']\narms = ['a']", "1 to 256 characters"),
+        ("[experiments]\nspring = 3", "'spring'"),
+        ("[experiments.spring\n", "not valid TOML"),
+        ("", "no [experiments.NAME] table"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    path = tmp_path / "ads.toml"
+    path.write_text(text)
+    with pytest.raises(AdbanditError) as refused:
+        read_definitions(path)
+    assert message in str(refused.value)
+
+
+def test_a_file_saved_by_notepad_is_read(tmp_path):
+    path = tmp_path / "ads.toml"
+    path.write_text(GOOD, encoding="utf-8-sig", newline="\r\n")
+    assert read_definitions(path) == {"spring": Definition(("a", "b"))}
+
+
+def test_apply_says_what_changes_and_undoes_neither_a_pause_nor_an_archive():
+    rig = Rig(ads={"arms": ["a", "b"]}, other={"arms": ["x"]})
+    catalog = rig.services.catalog
+    other = catalog.experiments["other"]
+    set_paused(catalog, "ads", "b", True)
+    close(catalog, "ads")
+    assert rig.apply(ads={"arms": ["b", "c"], "holdout": 0.1}) == [
+        "ads: add arm 'c'; retire arm 'a'; holdout 0.0 -> 0.1; arm 'b' stays paused; stays archived"
+    ]
+    ads = catalog.experiments["ads"]
+    assert (ads.paused, ads.retired, ads.archived) == ({"b"}, ("a",), True)
+    assert catalog.experiments["other"] is other
+
+
+def test_one_bad_experiment_stops_the_whole_file():
+    rig = Rig(ads={"arms": ["a"]})
+    with pytest.raises(AdbanditError, match="fixed at creation"):
+        rig.apply(new={"arms": ["a"]}, ads={"arms": ["a"], "window": "2h"})
+    assert "new" not in rig.services.fresh_catalog().experiments
+
+
+def test_names_whose_counts_would_mix_are_refused():
+    owners = {}
+    clash = next(name for name in map(str, range(10**6)) if owners.setdefault(arm_code(name), name) != name)
+    with pytest.raises(AdbanditError, match="same hash"):
+        Rig(ads={"arms": [owners[arm_code(clash)], clash]})
+
+
+def test_a_pause_holds_when_compaction_leaves_it_before_its_definition():
+    rig = Rig()
+    rig.log.send(rig.log.partitions("rig.experiments")[0], [b"not ours"])
+    rig.services.catalog.record([Paused("ads", "a", True), Defined("ads", Definition(("a", "b")))])
+    catalog = Catalog(rig.log, "rig.experiments")
+    catalog.sync()
+    assert catalog.experiments["ads"].active == ("b",)

@@ -1,0 +1,48 @@
+"""When shares are worked out again."""
+
+from optimizer import choosers
+from optimizer.scoreboard import Scoreboard
+from tests.support.cluster import impression
+from tests.support.rig import Rig
+
+
+def test_an_idle_experiment_is_not_read_for_a_batch(monkeypatch):
+    rig = Rig(**{f"idle {number}": {"arms": ["a"]} for number in range(50)}, ads={"arms": ["a"]})
+    store, read = rig.services.store, []
+    original = store.read
+    monkeypatch.setattr(store, "read", lambda bookmarks: read.extend(bookmarks) or original(bookmarks))
+    rig.observe("a", 5, 1)
+    rig.ask(5)
+    assert read == [rig.services.catalog.experiments["ads"].token]
+
+
+def test_a_click_moves_the_probabilities_by_the_next_refresh():
+    rig = Rig(ads={"arms": ["a", "b"]})
+    rig.observe("a", 2000, 40)
+    rig.observe("b", 2000, 40)
+    before = {decision["arm"]: decision["probability"] for decision in rig.ask(10)}
+    rig.observe("a", 5, 5)
+    rig.now += 2 * choosers.MAX_AGE_S
+    after = {decision["arm"]: decision["probability"] for decision in rig.ask(10)}
+    assert after["a"] > before["a"]
+
+
+def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
+    rig = Rig(**{name: {"arms": ["a"]} for name in "xyz"})
+    experiments = list(rig.services.catalog.experiments.values())
+
+    def slow_clock():
+        rig.now += 0.01
+        return rig.now
+
+    scoreboard = Scoreboard(rig.services.store)
+    kept = choosers.Choosers(scoreboard, slow_clock, burst_s=0.005)
+    for experiment in experiments:
+        kept.current(experiment)
+    rig.send(impression(1, "a", name) for name in "xyz")
+    rig.drain()
+    scoreboard.fetch(experiments)
+    assert kept.renew(experiments) == experiments[1:]
+    rig.now += 0.1
+    assert kept.renew(experiments) == experiments[2:]
+    assert [kept.current(experiment).impressions for experiment in experiments] == [1, 1, 0]
