@@ -15,7 +15,8 @@ DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
 COUNTS = ("impressions", "exposure", "clicks", "reward")
 STORED = ("starts", "ends", "delays", *COUNTS)
 LEVELLING_ROUNDS = 4
-LEVEL_PRIOR = 2.0  # in clicks
+GATE = 36
+LEVEL_PRIOR = 10.0  # in clicks
 
 
 class Shown(NamedTuple):
@@ -139,7 +140,10 @@ def _levelled(exposure: Floats, clicks: Floats, members: Floats) -> Floats:
     weighted = exposure
     for _ in range(LEVELLING_ROUNDS):
         rates = members.T @ (group_clicks / np.maximum(members @ weighted, 1e-9))
-        level = (bucket_clicks + LEVEL_PRIOR) / (np.vecdot(exposure, rates) + LEVEL_PRIOR)
+        expected = np.vecdot(exposure, rates) + 1
+        excess = bucket_clicks + 1 - expected
+        surprise = (excess**2 / expected) @ together
+        level = 1 + excess / (expected + LEVEL_PRIOR) * surprise**2 / (surprise**2 + GATE)
         weighted = exposure * level[..., None]
     sizes = exposure.sum(-1)
     scale = (sizes @ together) / np.maximum((sizes * level) @ together, 1e-9)

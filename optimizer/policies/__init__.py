@@ -1,5 +1,6 @@
 """Policies turn evidence into a share of traffic for each arm. They are pure: the draw comes after."""
 
+from optimizer.policies.auto.policy import Auto
 from optimizer.policies.base import Policy
 from optimizer.policies.epsilon_greedy import EpsilonGreedy
 from optimizer.policies.greedy import Greedy
@@ -14,4 +15,5 @@ POLICIES: dict[str, type[Policy]] = {
     "ucb": Ucb,
     "ucb1": Ucb1,
     "thompson": Thompson,
+    "auto": Auto,
 }

@@ -13,9 +13,7 @@ from optimizer.policies.posteriors import Posterior
 
 NODES, WEIGHTS = legendre.leggauss(6)
 # A function's values at the nodes, times this, give its integrals from the cell's left edge to each node.
-RUNNING_WEIGHTS = legendre.legval(
-    NODES, legendre.legint(np.linalg.inv(legendre.legvander(NODES, 5)), lbnd=-1)
-)
+RUNNING_WEIGHTS = legendre.legval(NODES, legendre.legint(np.linalg.inv(legendre.legvander(NODES, 5)), lbnd=-1))
 # The same for masses at the nodes, less what a plain running sum already holds.
 REST_OF_CELL = RUNNING_WEIGHTS / WEIGHTS[:, None] - np.triu(np.ones((6, 6)))
 # Cell edges around a peak, in standard deviations. The far ones are for the long tails of few clicks.
