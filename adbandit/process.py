@@ -1,6 +1,7 @@
 """Set-up that long-running commands share."""
 
 import gc
+import sys
 from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
@@ -20,7 +21,9 @@ def report_readiness(registry: CollectorRegistry, is_ready: Callable[[], bool]) 
     Gauge("adbandit_ready", "Whether this process can reach Kafka and Redis", registry=registry).set_function(is_ready)
 
 
-def collect_garbage_rarely() -> None:
-    """A batch is tens of thousands of short-lived objects, which the default thresholds scan again and again."""
+def tune_interpreter() -> None:
+    # A thread that has only a socket to serve should not wait 5 ms for one that is busy with a batch.
+    sys.setswitchinterval(0.0005)
+    # A batch is tens of thousands of short-lived objects, which the default thresholds scan again and again.
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)

@@ -12,7 +12,7 @@ import uvicorn
 from adbandit.api.app import Application
 from adbandit.api.guard import Guard
 from adbandit.demo import create_experiment
-from adbandit.process import collect_garbage_rarely, process_registry, report_readiness
+from adbandit.process import process_registry, report_readiness, tune_interpreter
 from monitoring.metrics.worker import WorkerMetrics
 from optimizer.errors import AdbanditError
 from optimizer.services import Services
@@ -55,7 +55,7 @@ def run_server(services: Services, guard: Guard, listener: socket.socket, worker
     )
     host, port = listener.getsockname()[:2]
     logger.info("Serving at http://%s:%s/", f"[{host}]" if ":" in host else host, port)
-    collect_garbage_rarely()
+    tune_interpreter()
     # uvicorn raises the signal again once it has shut down, which would skip our own clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -3,7 +3,7 @@
 import signal
 from threading import Event
 
-from adbandit.process import collect_garbage_rarely, process_registry, report_readiness
+from adbandit.process import process_registry, report_readiness, tune_interpreter
 from monitoring.metrics.endpoint import metrics_endpoint
 from monitoring.metrics.worker import WorkerMetrics
 from optimizer.services import Services
@@ -22,6 +22,6 @@ def run_worker(services: Services, host: str, port: int, drain: bool, accept_los
     metrics = WorkerMetrics()
     registry.register(metrics)
     report_readiness(registry, lambda: metrics.ready)
-    collect_garbage_rarely()
+    tune_interpreter()
     with metrics_endpoint(registry, lambda: metrics.ready, host, port):
         loop.run(services, metrics, stop, drain, accept_loss)

@@ -72,6 +72,9 @@ class Chooser:
         self._menus: dict[tuple[Group, Eligible], Menu | None] = {}
         # Decisions that the store does not yet count as pending.
         self.unreported: Ints = np.zeros(self._width, np.int64)
+        if not self._kind.spreads_batch:
+            # Now, so that whoever budgets the time for building choosers sees the whole cost.
+            self._prepare("bandit", [None], NOMINAL_BATCH)
 
     def decide(self, requests: Sequence[Request], now_ms: int, rng: np.random.Generator) -> list[Decision]:
         """One decision for each request, in order."""

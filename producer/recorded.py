@@ -11,7 +11,7 @@ from optimizer.services import Services
 from producer.files import Log, TotalsFile
 from producer.pace import Pace
 
-ROWS_PER_FLUSH = 5000
+ROWS_PER_FLUSH = 40_000
 
 
 def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, rate: float | None) -> Iterator[int]:

@@ -67,11 +67,11 @@ def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None
 def rebuild(accept_loss: bool, settings: Settings) -> None:
     """Rebuild Redis from Kafka. Workers may keep running."""
     from adbandit.connect import connect
-    from adbandit.process import collect_garbage_rarely
+    from adbandit.process import tune_interpreter
     from optimizer.admin.rebuild import rebuild_store
     from optimizer.worker.survey import describe_losses
 
-    collect_garbage_rarely()
+    tune_interpreter()
     with connect(settings) as services, progress_bar() as bar:
         task = bar.add_task("Rebuilding", total=None)
         records, gaps = rebuild_store(

@@ -49,11 +49,11 @@ def produce(
     if generate == (csv is not None):
         raise click.UsageError("Give either a CSV file or --generate.")
     from adbandit.connect import connect
-    from adbandit.process import collect_garbage_rarely
+    from adbandit.process import tune_interpreter
     from producer.replay import Traffic
     from producer.target import find_or_create
 
-    collect_garbage_rarely()
+    tune_interpreter()
     traffic = Traffic.open(csv, file_options)
     notify(*traffic.notes)
     with connect(settings) as services:

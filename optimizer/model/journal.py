@@ -45,6 +45,7 @@ _ROW_FORMAT = "IqqqqB"
 _pack_row = struct.Struct(f"<{_ROW_FORMAT}").pack
 # An event is its place in its file, its id's digest, that id's expiry in epoch seconds, and a row.
 _pack_event = struct.Struct(f"<I8sI{_ROW_FORMAT}").pack
+_EVENT = np.dtype([("seq_digest_expiry", "V16"), ("row", f"V{ROW.itemsize}")])
 
 _GROUP_NUMBER = {group: number for number, group in enumerate(GROUPS)}
 # Plain ints, because looking up an enum member costs as much as packing the event.
@@ -59,6 +60,10 @@ def decided_row(code: int, count: int, now_ms: int) -> bytes:
 
 def stamp_row() -> bytes:
     return os.urandom(ROW.itemsize - 1) + bytes([Kind.STAMP])
+
+
+def rows_of(events: bytes) -> bytes:
+    return np.frombuffer(events, _EVENT)["row"].tobytes()
 
 
 def pack_event(

@@ -13,10 +13,13 @@ from optimizer.ports import Lesson, Partition, Records
 from optimizer.services import Services
 from optimizer.worker.batch import Batch
 from optimizer.worker.learner import Learner
+from optimizer.worker.read_ahead import ReadAhead
 from optimizer.worker.recovery import place_cursors, reconcile
 from optimizer.worker.upkeep import Upkeep
 
-BATCH_RECORDS = 20_000
+BATCH_RECORDS = 50_000
+# A batch this large suggests that more are waiting, and is worth reading ahead for.
+BACKLOG_RECORDS = 2000
 # Bounds how long a pause takes to reach the decisions.
 CATALOG_AGE_S = 0.5
 RENEWAL_BURST_S = 0.1
@@ -52,7 +55,7 @@ class Worker:
         self._learner = Learner(services, services.store, self._writer)
         self._choosers = Choosers(self._learner.scoreboard, services.clock, RENEWAL_BURST_S)
         self._clicked: set[str] = set()
-        self._reader = log.group_reader(topics.group, topics.events)
+        self._reader = ReadAhead(log.group_reader(topics.group, topics.events))
         self.upkeep = Upkeep(services, self._reader, self._learner)
         self._in_step = False
 
@@ -85,6 +88,8 @@ class Worker:
         # 1. Decode, and get the rejects acknowledged.
         self._sync_catalog()
         batch = learner.sort(polled)
+        if (size := sum(len(records.offsets) for records in polled)) >= BACKLOG_RECORDS:
+            self._reader.start(BATCH_RECORDS)
         outcomes = {"request": len(batch.request_times), "rejected": len(batch.rejections)}
         # 2. Learn. With nothing to answer, this is the only call.
         answering = bool(batch.asked) or any(batch.decisions.values())
@@ -101,8 +106,7 @@ class Worker:
         # 5. Publish them. Upkeep then commits the group's offsets.
         self._publish(batch.decisions)
         now = self._clock()
-        records = sum(len(records.offsets) for records in polled)
-        return StepResult(records, now - started, outcomes, batch.request_times, now)
+        return StepResult(size, now - started, outcomes, batch.request_times, now)
 
     def _decide(self, batch: Batch) -> dict[str, Lesson]:
         """Fill in the batch's decisions. Returns the journal rows that count them as pending."""

@@ -9,7 +9,7 @@ from optimizer.worker.learner import Learner
 CHECK_EVERY_S = 1.0
 COMMIT_EVERY_S = 0.25
 # A backlog holds many horizons' ids a second, so expiry also keeps pace with the records read.
-CHECK_EVERY_RECORDS = 100_000
+CHECK_EVERY_RECORDS = 50_000
 
 
 class Upkeep:

@@ -36,7 +36,8 @@ class _LastFailure(logging.Handler):
     cause = "no answer"
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith("Bootstrap connection"):
+        # A refused login is sometimes seen only as a closed socket, so the attempt that named it stands.
+        if record.getMessage().startswith("Bootstrap connection") and "Sasl" not in self.cause:
             self.cause = record.getMessage().partition("failed: ")[2].partition(" (backoff")[0]
 
 
@@ -61,7 +62,7 @@ def open_client(kind: Any, access: KafkaAccess, **config: Any) -> Any:
 
 
 def _unreachable(access: KafkaAccess, cause: str) -> AdbanditError:
-    if "Sasl" in cause or "Authentication" in cause:
+    if "Sasl" in cause:
         return AdbanditError(f"{access} refused the user name, password or mechanism ({access.mechanism}).")
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return AdbanditError(f"{access} has a certificate that is not trusted: set --kafka-ca. {cause}")

@@ -62,6 +62,8 @@ class KafkaReader:
             isolation_level="read_committed",
             allow_auto_create_topics=False,
             fetch_max_wait_ms=FETCH_WAIT_MS,
+            # About one batch, so that each round takes from the partitions evenly.
+            fetch_max_bytes=4 * 2**20,
             session_timeout_ms=access.session_timeout_ms,
             heartbeat_interval_ms=min(500, access.session_timeout_ms // 3),
             partition_assignment_strategy=[RangePartitionAssignor],
@@ -139,6 +141,13 @@ class KafkaReader:
             self._consumer.close(autocommit=False, timeout_ms=2000)
 
 
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """`close` flushes first, and a timeout there would leave its thread running. We check each record anyway."""
+        with suppress(errors.KafkaTimeoutError):
+            super().flush(timeout)
+
+
 class KafkaWriter:
     def __init__(self, access: KafkaAccess) -> None:
         self._access = access
@@ -170,7 +179,7 @@ class KafkaWriter:
         with translated(self._access, self._doing):
             try:
                 self._producer.flush(DELIVERY_TIMEOUT_MS / 1000 + 1)
-                # flush() also returns when records have expired.
+                # It also returns when records have expired.
                 for future in sent:
                     if future.exception or not future.is_done:
                         future.get(1)
@@ -182,12 +191,11 @@ class KafkaWriter:
     def close(self) -> None:
         producer, self._producer, self._sent = self._producer, None, []
         if producer is not None:
-            with suppress(errors.KafkaError):
-                producer.close(timeout=0)
+            producer.close(timeout=0)
 
     def _open(self) -> Any:
         return open_client(
-            KafkaProducer,
+            _Producer,
             self._access,
             enable_idempotence=True,
             allow_auto_create_topics=False,

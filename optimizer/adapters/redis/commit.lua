@@ -1,7 +1,8 @@
 -- Dedupes and joins a batch, appends the outcome to the journals, and moves the offsets.
 -- Redis does not roll back a failed script, so every check comes before the first write.
 
-local EVENT_BYTES = 53
+-- From an event's start: 0 seq, 4 digest, 12 expiry, 16 arm, 20 shown, 28 clicked, 36 value, 44 count, 52 kind.
+local EVENT_BYTES, ROW_BYTES = 53, 37
 local ONE = '\1\0\0\0\0\0\0\0'
 local NO_FIELDS = string.rep('\0', 36)
 local SMALLEST_COMPACTION = 32768
@@ -25,76 +26,77 @@ end
 
 local impressions, clicks, duplicates, waiting = 0, 0, 0, 0
 
-local function duplicate(rows)
+-- Each of these returns the journal rows that take the place of the event's own, or nothing to keep that.
+
+local function duplicate()
   duplicates = duplicates + 1
-  rows[#rows + 1] = NO_FIELDS .. DUPLICATE
+  return NO_FIELDS .. DUPLICATE
 end
 
--- `view` is the impression's arm and time, `click` the click's time and value.
-local function join(rows, key, digest, entry, view, click, kind)
+-- `entry` holds the impression's arm and time, and `click` the click's time and value.
+local function join(key, digest, entry, click, kind)
   call('HSET', key, digest, sub(entry, 1, DONE_BYTES))
   clicks = clicks + 1
-  rows[#rows + 1] = view .. '\0\0' .. click .. ONE .. kind
+  return sub(entry, DONE_BYTES + 1) .. '\0\0' .. click .. ONE .. kind
 end
 
-local function learn_impression(rows, events, at)
-  local key, digest, entry = bucket_key(events, at + 4), sub(events, at + 4, at + 11), sub(events, at + 12, at + 25)
+local function learn_impression(events, at)
+  local entry, key, digest = sub(events, at + 12, at + 25), locate(events, at + 4)
   if call('HSETNX', key, digest, entry) == 1 then
-    ids = ids + 1
-  else
-    local known = call('HGET', key, digest)
-    if #known <= SHOWN_BYTES then
-      return duplicate(rows)
-    end
-    join(rows, key, digest, entry, sub(entry, 5), sub(known, 5, 20), OVERDUE_CLICK)
+    ids, impressions = ids + 1, impressions + 1
+    return nil
+  end
+  local known = call('HGET', key, digest)
+  if #known <= SHOWN_BYTES then
+    return duplicate()
   end
   impressions = impressions + 1
-  rows[#rows + 1] = sub(events, at + 16, at + 52)
+  return sub(events, at + 16, at + 52) .. join(key, digest, entry, sub(known, 5, 20), OVERDUE_CLICK)
 end
 
-local function learn_click(rows, events, at, token)
-  local key, digest, click = bucket_key(events, at + 4), sub(events, at + 4, at + 11), sub(events, at + 28, at + 43)
-  local expiry, known = sub(events, at + 12, at + 15), call('HGET', key, digest)
+local function learn_click(events, at, token)
+  local click, key, digest = sub(events, at + 28, at + 43), locate(events, at + 4)
+  local known = call('HGET', key, digest)
   if not known then
-    call('HSET', key, digest, expiry .. click .. token)
+    call('HSET', key, digest, sub(events, at + 12, at + 15) .. click .. token)
     ids, waiting = ids + 1, waiting + 1
-    rows[#rows + 1] = NO_FIELDS .. WAITING
-  elseif #known == SHOWN_BYTES then
-    join(rows, key, digest, known, sub(known, 5), click, CLICK)
-  else
-    duplicate(rows)
+    return NO_FIELDS .. WAITING
   end
+  return #known == SHOWN_BYTES and join(key, digest, known, click, CLICK) or duplicate()
 end
 
 -- An interrupted replay may have sent an impression but not its click. When the file is sent again,
 -- the impression must be there for the click to join, however long ago it was counted.
-local function await_click_again(events, at)
-  local key, digest = bucket_key(events, at + 4), sub(events, at + 4, at + 11)
+local function resent_impression(events, at)
+  local key, digest = locate(events, at + 4)
   local known = call('HGET', key, digest)
   if not known or #known == SHOWN_BYTES then
     ids = ids + call('HSET', key, digest, sub(events, at + 12, at + 25))
   end
+  return duplicate()
 end
 
-local function learn(rows, token, source, events)
+-- `own_rows` holds the events' rows end to end. Most are kept, and are copied a stretch at a time.
+local function learn(rows, token, source, events, own_rows)
   local seen_in_file = source ~= '' and state .. 'file:' .. token .. ':' .. source
-  local impression, click = byte(IMPRESSION), byte(CLICK)
+  local impression, click, copied = byte(IMPRESSION), byte(CLICK), 0
   make_room(#events / EVENT_BYTES)
-  for at = 1, #events, EVENT_BYTES do
-    local kind = byte(events, at + 52)
+  for index = 0, #events / EVENT_BYTES - 1 do
+    local at = index * EVENT_BYTES + 1
+    local kind, instead = byte(events, at + 52), nil
     if seen_in_file and call('SETBIT', seen_in_file, uint32(events, at), 1) == 1 then
-      duplicate(rows)
-      if kind == impression then
-        await_click_again(events, at)
-      end
+      instead = kind == impression and resent_impression(events, at) or duplicate()
     elseif kind == impression then
-      learn_impression(rows, events, at)
+      instead = learn_impression(events, at)
     elseif kind == click then
-      learn_click(rows, events, at, token)
-    else
-      rows[#rows + 1] = sub(events, at + 16, at + 52)
+      instead = learn_click(events, at, token)
+    end
+    if instead then
+      rows[#rows + 1] = sub(own_rows, copied * ROW_BYTES + 1, index * ROW_BYTES) .. instead
+      copied = index + 1
     end
   end
+  rows[#rows + 1] = sub(own_rows, copied * ROW_BYTES + 1)
 end
 
 local clicked, overgrown = {}, {}
@@ -104,7 +106,8 @@ for _ = 1, lessons do
   local rows = {next_argument()}
   for _ = 1, tonumber(next_argument()) do
     local source = next_argument()
-    learn(rows, token, source, next_argument())
+    local events = next_argument()
+    learn(rows, token, source, events, next_argument())
   end
   rows[#rows + 1] = stamp
   local length = call('APPEND', state .. 'journal:' .. token, table.concat(rows))

@@ -13,7 +13,7 @@ from xxhash import xxh3_128_hexdigest
 from optimizer.adapters.redis.connection import connect, connect_embedded, translated, unknown_format
 from optimizer.adapters.redis.scripts import FORMAT, script_sources
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.model.journal import ROW, stamp_row
+from optimizer.model.journal import ROW, rows_of, stamp_row
 from optimizer.ports import (
     Bookmark,
     Gap,
@@ -39,8 +39,7 @@ class RedisStore:
         self._meta = f"{namespace}:meta"
         self._embedded = embedded
         self._draft = draft
-        # fakeredis rejects script flags.
-        sources = script_sources(with_flags=not embedded)
+        sources = script_sources(embedded)
         self._scripts = {name: client.register_script(source) for name, source in sources.items()}
 
     @classmethod
@@ -97,7 +96,8 @@ class RedisStore:
         for token, lesson in lessons.items():
             arguments += (token, b"".join(lesson.rows), len(lesson.events))
             for source, events in lesson.events.items():
-                arguments += (xxh3_128_hexdigest(source.encode()) if source else "", b"".join(events))
+                packed = b"".join(events)
+                arguments += (xxh3_128_hexdigest(source.encode()) if source else "", packed, rows_of(packed))
         reply = self._run("commit", *arguments)
         if reply is None:
             raise AdbanditError(_DRAFT_GONE) if self._draft else OutOfStep()

@@ -11,7 +11,9 @@ end
 local place = call('HMGET', state .. 'table', 'next', 'swept_to')
 local bucket, swept_to = tonumber(place[1]) or 0, math.max(tonumber(place[2]) or 0, slowest - period)
 local due = math.floor((slowest - swept_to) / period * buckets + 1e-3)
-local visits = math.min(due, math.ceil(limit / IDS_PER_BUCKET))
+-- Visiting an empty bucket costs about as much as looking at four ids.
+local most = math.ceil(limit / (ids / buckets + 4))
+local visits = math.min(due, most)
 if slowest == 0 or visits <= 0 then
   return 0
 end
@@ -42,7 +44,7 @@ end
 call('HSET', state .. 'table', 'next', bucket, 'swept_to', format('%.6f', swept_to + visits / buckets * period))
 -- Merging in the middle of a long pass could move ids into buckets that it has already visited.
 if visits == due then
-  give_back_room(math.ceil(limit / IDS_PER_BUCKET))
+  give_back_room(most)
 end
 save_table()
 return visits < due and 1 or 0
