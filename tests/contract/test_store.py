@@ -18,7 +18,9 @@ NOW = 1_767_225_600
 
 
 @pytest.fixture(params=["embedded", "redis"])
-def store(request, namespace):
+def store(request, namespace, monkeypatch):
+    # So that the table grows and shrinks at a test's sizes.
+    monkeypatch.setattr("optimizer.adapters.redis.scripts.FEWEST_BUCKETS", 256)
     if request.param == "embedded":
         opened = RedisStore.in_process(namespace)
     else:
@@ -66,11 +68,11 @@ def test_decisions_stay_until_answered_moves_again(store):
 
 
 def test_ids_are_found_as_the_table_grows_and_shrinks(store):
-    for first in range(0, 1500, 100):
-        store.commit([], lessons(*shown(range(first, first + 100)), expiry=NOW + (first == 700) * 100))
-    assert store.commit([], lessons(*shown(range(1500)))).outcomes["duplicate"] == 1500
+    for views in (range(700), range(700, 800), range(800, 10_000), range(10_000, 22_000)):
+        store.commit([], lessons(*shown(views), expiry=NOW + (views[0] == 700) * 100))
+    assert store.commit([], lessons(*shown(range(0, 22_000, 11)))).outcomes["duplicate"] == 2000
     set_clocks(store, {FIRST: NOW + 50, SECOND: NOW + 50})
-    while store.sweep([FIRST, SECOND], 10, 1000):
+    while store.sweep([FIRST, SECOND], 10, 20_000):
         pass
     assert store.health().remembered_ids == 100
     outcomes = store.commit([], lessons(*(Click("ads", str(view)) for view in range(650, 850)))).outcomes
@@ -81,7 +83,7 @@ def test_the_slowest_partition_holds_back_expiry(store):
     store.commit([], lessons(*shown([1])))
     for clocks, remembered in [({FIRST: NOW + 999}, 1), ({SECOND: NOW - 5}, 1), ({SECOND: NOW + 20}, 0)]:
         set_clocks(store, clocks)
-        store.sweep([FIRST, SECOND], 10, 1000)
+        store.sweep([FIRST, SECOND], 10, 20_000)
         assert store.health().remembered_ids == remembered
 
 

@@ -60,11 +60,11 @@ def signal_at(step, moment, number):
 
 
 def mutate(name):
-    sources = store.script_sources(with_flags=True)
+    sources = store.script_sources(embedded=False)
     for old, new in MUTATIONS[name]:
         assert sources["commit"].count(old) == 1, old
         sources["commit"] = sources["commit"].replace(old, new)
-    store.script_sources = lambda with_flags: sources
+    store.script_sources = lambda embedded: sources
 
 
 def program(*faults):

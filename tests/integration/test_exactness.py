@@ -47,4 +47,5 @@ def test_ids_outlive_a_partition_that_is_read_hours_behind(redis, namespace):
         rig.now += 1
         remembered.append(rig.services.store.health().remembered_ids)
     assert rig.report()["clicks"] == max(remembered) == 400
-    assert remembered[-1] < 200
+    rig.drain()
+    assert rig.services.store.health().remembered_ids == 50

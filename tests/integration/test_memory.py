@@ -53,13 +53,13 @@ def test_a_backlog_of_many_windows_is_not_held_all_at_once(ads_on_own_redis, own
     start = int(time.time() * 1000) - 40 * HOUR
     for period in range(120):
         ads.send(views(period * 5000, 5000), timestamp=start + period * 20 * MINUTE)
-    empty = own_redis.client().info()["used_memory"]
+    redis = own_redis.client()
     for command in (["optimize", "--drain", "--metrics-port", 0], ["rebuild"]):
         running, peak = ads.start(*command), 0
         while running.popen.poll() is None:
-            peak = max(peak, own_redis.client().info()["used_memory_dataset"])
+            peak = max(peak, *(int(redis.hget(key, "ids") or 0) for key in redis.keys("*:table")), 0)
             time.sleep(0.05)
         assert running.wait() == 0, running.output
         assert ads.report("ads")["impressions"] == 600_000
-        print(peak - empty)
-        assert peak - empty < 600_000 * 32 / 2
+        print(f"at most {peak:,} ids")
+        assert 0 < peak < 200_000

@@ -64,7 +64,7 @@ def test_no_optimizer_is_a_clear_error(cluster, tmp_path):
 def test_undelivered_records_are_a_clear_error(cluster, tmp_path):
     cluster.administer("create_topics", [NewTopic(cluster.events, 1, 1, config={"max.message.bytes": "100"})])
     (tmp_path / "log.csv").write_text("ad,click\na,1\nb,0\n")
-    assert "MessageSizeTooLarge" in cluster.fail("produce", tmp_path / "log.csv", "--experiment", "ads")
+    assert "0 of 2 rows were delivered" in cluster.fail("produce", tmp_path / "log.csv", "--experiment", "ads")
 
 
 def test_the_demo_on_servers_leaves_nothing_behind(cluster, kafka, redis, tmp_path):
