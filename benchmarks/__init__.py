@@ -1,0 +1,1 @@
+"""adbandit beside its peers, on real Kafka and Redis: `make bench`."""
