@@ -76,7 +76,7 @@ def run_demo(
 ) -> tuple[Report, Timeline]:
     clock = VisitorClock()
     timeout = POLL_S if servers else 0
-    with demo_services(servers, time.time if traffic.recorded else clock) as services:
+    with demo_services(servers, time.time if servers or traffic.recorded else clock) as services:
         experiment = create_experiment(services, traffic, policy)
         with closing(Worker(services, np.random.default_rng(seed))) as worker:
             for clock.visitors in traffic.replay(services, experiment, in_flight):

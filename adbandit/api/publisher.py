@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from optimizer.errors import AdbanditError
+from optimizer.outage import Outage
 from optimizer.outlet import Outlet
 from optimizer.ports import Log
 
@@ -18,6 +19,7 @@ class Publisher:
         self._writer = log.writer()
         self._outlet = Outlet(log, self._writer, topic)
         self._capacity, self._linger, self._on_lost = capacity_bytes, linger_s, on_lost
+        self._topic, self._outage = topic, Outage(f"Records for {topic} are not being written.")
         self._queued: list[bytes] = []
         self._queued_bytes = 0
         self._delivered: asyncio.Future[bool] | None = None
@@ -57,7 +59,9 @@ class Publisher:
         try:
             self._outlet.send(values)
             self._writer.flush()
-        except AdbanditError:
+        except AdbanditError as error:
+            self._outage.failed(error)
             self._on_lost(len(values))
             return False
+        self._outage.ended(f"Writing to {self._topic} again.")
         return True

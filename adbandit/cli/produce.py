@@ -1,6 +1,8 @@
 """`produce`."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,6 +11,18 @@ from adbandit.cli.output import notify, progress_bar
 from adbandit.cli.server_options import server_options
 from adbandit.settings import Settings
 from producer.files import FileOptions
+
+
+class _Positive(click.FloatRange):
+    def __init__(self) -> None:
+        super().__init__(0.001, 1e9)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        # A range lets NaN through.
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("nan is not a number.", param, ctx)
+        return float(number)
+
 
 file_argument = click.argument("csv", required=False, type=click.Path(path_type=Path))
 in_flight_option = click.option(
@@ -23,11 +37,11 @@ in_flight_option = click.option(
 @file_argument
 @click.option("--experiment", required=True, help="Created from the file if it is missing.")
 @in_flight_option
-@click.option("--rate", type=click.FloatRange(0.001, 1e9), metavar="R", help="At most this many rows a second.")
+@click.option("--rate", type=_Positive(), metavar="R", help="At most this many rows a second.")
 @click.option("--generate", is_flag=True, help="In place of a file, send generated visitors until stopped.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0.1),
+    type=_Positive(),
     default=20,
     show_default=True,
     metavar="S",

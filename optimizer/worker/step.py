@@ -121,12 +121,12 @@ class Worker:
             self._clicked.difference_update(experiment.token for experiment in due)
             self._learner.scoreboard.fetch(due)
             self._choosers.renew(due)
-        # Learning may have taken a while, and a pause must not wait for the next batch.
-        self._sync_catalog()
-        now_ms = self._services.now_ms()
         pending = {}
         for name, asked in batch.asked.items():
             if name in experiments:
+                # A large batch takes a while, and a pause must not wait for the next.
+                self._sync_catalog()
+                now_ms = self._services.now_ms()
                 chooser = self._choosers.current(self._catalog.experiments[name])
                 decisions = chooser.decide(asked.requests, now_ms, self._rng)
                 if rows := chooser.take_pending_rows(now_ms):

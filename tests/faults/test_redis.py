@@ -37,6 +37,16 @@ def test_a_dropped_reply_sends_the_script_twice(ads, own_redis):
     assert_exact(ads, ARMS)
 
 
+def test_a_worker_that_alone_cannot_reach_redis_gives_up_its_partitions(ads, own_redis):
+    with closing(ReplyDropper(own_redis.port)) as proxy:
+        ads.worker(ADBANDIT_REDIS=proxy.url)
+        send_and_wait(ads, 0)
+    own_redis.client().client_kill_filter(_type="normal")
+    ads.worker()
+    send_and_wait(ads, 1)
+    assert_exact(ads, ARMS)
+
+
 def test_script_flush(ads, own_redis):
     ads.worker()
     send_and_wait(ads, 0)
