@@ -15,7 +15,8 @@ DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
 COUNTS = ("impressions", "exposure", "clicks", "reward")
 STORED = ("starts", "ends", "delays", *COUNTS)
 LEVELLING_ROUNDS = 4
-GATE = 36
+# Levels are mostly noise until the square of their chi-square passes this.
+CLEAR_SWING = 36
 LEVEL_PRIOR = 10.0  # in clicks
 
 
@@ -121,7 +122,8 @@ class History:
         """Positions in a flattened array of counts."""
         buckets, arms = self.impressions.shape[-2:]
         bucket = np.searchsorted(self.starts[1:], at, "right")
-        return (run * buckets + bucket) * arms + np.asarray(arm, np.int64)
+        cells: Ints = (run * buckets + bucket) * arms + np.asarray(arm, np.int64)
+        return cells
 
     def _merge(self) -> None:
         first = plan_merge(self.sizes, self.starts, self.ends)
@@ -143,7 +145,7 @@ def _levelled(exposure: Floats, clicks: Floats, members: Floats) -> Floats:
         expected = np.vecdot(exposure, rates) + 1
         excess = bucket_clicks + 1 - expected
         surprise = (excess**2 / expected) @ together
-        level = 1 + excess / (expected + LEVEL_PRIOR) * surprise**2 / (surprise**2 + GATE)
+        level = 1 + excess / (expected + LEVEL_PRIOR) * surprise**2 / (surprise**2 + CLEAR_SWING)
         weighted = exposure * level[..., None]
     sizes = exposure.sum(-1)
     scale = (sizes @ together) / np.maximum((sizes * level) @ together, 1e-9)

@@ -9,7 +9,7 @@ def count_spread(shares: Floats, count: int, rng: np.random.Generator) -> Ints:
     """Round `shares × count` up or down at random, keeping each row's sum and each arm's expectation."""
     edges = shares.cumsum(-1)
     offset = rng.random((*shares.shape[:-1], 1))
-    reached = np.minimum(edges / edges[..., -1:] * count + offset, count).astype(np.int64)
+    reached: Ints = np.minimum(edges / edges[..., -1:] * count + offset, count).astype(np.int64)
     reached[..., 1:] -= reached[..., :-1].copy()
     return reached
 

@@ -16,7 +16,7 @@ def dispersion(evidence: Evidence) -> Floats:
     reward, squares = np.maximum(evidence.reward, 0), evidence.reward_squares
     if not evidence.valued:
         miss_rate = 1 - reward.sum(-1, keepdims=True) / (evidence.impressions.sum(-1, keepdims=True) + 2)
-        return np.maximum(miss_rate, 0.05) * np.ones_like(reward)
+        return np.full_like(reward, np.maximum(miss_rate, 0.05))
     total = reward.sum(-1, keepdims=True)
     typical = np.where(total > 0, total / np.maximum(evidence.clicks.sum(-1, keepdims=True), 1), 1)
     own = np.divide(squares, reward, out=np.zeros_like(reward), where=reward > 0)

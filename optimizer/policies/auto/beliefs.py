@@ -9,11 +9,11 @@ from optimizer.policies.auto.changes import Changes, contrast_edges, suspect_any
 from optimizer.policies.auto.drops import suspect_drops
 from optimizer.policies.auto.pool import pool_of
 from optimizer.policies.auto.tally import Array, Tally, over_buckets, tally_of
-from optimizer.policies.auto.tide import fit_tide, plain_strength, steadiness
+from optimizer.policies.auto.tide import first_strength, fit_tide, steadiness
 
 # Fewer can't show a change, and most new experiments are spared the search.
 CLICKS_TO_SHOW_CHANGE = 30
-FIRST_STEPS, STEPS_AFTER_CHANGES = 6, 3
+FIRST_STEPS, STEPS_AFTER_CHANGES = 4, 3
 
 
 class Beliefs(NamedTuple):
@@ -31,9 +31,10 @@ def beliefs_of(evidence: Evidence, surer_than: float = 0.0) -> Beliefs:
     """A change counts in proportion to its chance, where that is over `surer_than`."""
     tally = tally_of(evidence)
     clicks, exposure = tally.clicks, tally.exposure
-    by_arm, held = over_buckets(clicks).astype(np.float64), steadiness(clicks, exposure)
+    by_arm, strength = over_buckets(clicks).astype(np.float64), first_strength(clicks, exposure)
+    held = steadiness(clicks, exposure, strength)
     several = len(tally.sizes) > 1
-    fit = fit_tide(clicks, exposure, held, plain_strength(clicks, exposure), FIRST_STEPS * several)
+    fit = fit_tide(clicks, exposure, held, strength, FIRST_STEPS * several)
     earlier, doubt = np.ones_like(exposure), np.zeros_like(by_arm)
     if several and by_arm.sum(-1).max() >= CLICKS_TO_SHOW_CHANGE:
         changes = find_changes(tally, fit.strength)

@@ -9,7 +9,7 @@ from optimizer.model.history import DELAY_EDGES, History
 # The first bin holds clicks that come with their impression, so it has arrived at any age.
 LOWER_EDGES = np.append(-np.inf, DELAY_EDGES[:-1])[:, None]
 BIN_WIDTHS = np.diff(DELAY_EDGES, prepend=0)[:, None]
-CENSOR = 0.1
+LEAST_OBSERVABLE = 0.1
 
 
 def arrived_share(history: History, now: int) -> Floats:
@@ -18,7 +18,7 @@ def arrived_share(history: History, now: int) -> Floats:
     age = _stream_time(history, sizes, now) - (history.starts + history.ends) / 2
     passed = np.clip((age - LOWER_EDGES) / BIN_WIDTHS, 0, 1)
     # A long delay can only have been seen on impressions that old.
-    observable = np.maximum(passed @ sizes / max(sizes.sum(), 1), CENSOR)
+    observable = np.maximum(passed @ sizes / max(sizes.sum(), 1), LEAST_OBSERVABLE)
     delays = history.delays / observable
     share: Floats = (delays @ passed + 1) / (delays.sum(-1, keepdims=True) + 1)
     return share

@@ -11,13 +11,13 @@ import numpy as np
 from optimizer.model.evidence import Bools
 from optimizer.policies.auto.tally import Array, over_arms, window
 
-BUCKETS_BEFORE, BUCKETS_AFTER = 5, 7
+BUCKETS_BEFORE, BUCKETS_AFTER = 7, 10
 # Every edge of every arm is searched, so a drop needs this log likelihood ratio to stand out.
-CONVINCING = 9.0
-GS, DOM = 1.8, 0.7
-HIGHEST_LOG_ODDS = -1.6
-DEEPEST = -1.3
-LEAST_SPREAD, SPREAD = 0.05, 0.3
+CONVINCING, STEEPNESS = 9.5, 1.8
+# However clear a drop is, it is more often the tide.
+HIGHEST_LOG_ODDS = -2.6
+# The jump's prior is centred on the drop, with a deviation that grows with it.
+DEEPEST, LEAST_SPREAD, SPREAD = -1.2, 0.05, 0.25
 
 
 class Suspicion(NamedTuple):
@@ -36,12 +36,11 @@ def suspect_drops(clicks: Array, exposure: Array) -> Suspicion:
     pooled = (before + after) / (exposure_before + padded)
     log_before, log_after = np.log(before / (exposure_before * pooled)), np.log(after / (padded * pooled))
     fall = np.clip(log_after - log_before, DEEPEST, 0)
-    surprise = (before * log_before + after * log_after) * (fall < 0)
     # A minor arm's drop already shows against the other arms, and must not count twice.
     dominance = window(exposure * exposure / (over_arms(exposure)[..., None] + 1e-9), 0, BUCKETS_AFTER) / exposure_after
-    surprise *= 1 - DOM * (1 - dominance)
-    log_odds = np.where(_peaks(surprise), np.minimum(GS * (surprise - CONVINCING), HIGHEST_LOG_ODDS), -50)
-    return Suspicion(log_odds, fall, LEAST_SPREAD - SPREAD * fall)
+    surprise = (before * log_before + after * log_after) * (fall < 0) * dominance
+    log_odds = np.minimum(STEEPNESS * (surprise - CONVINCING), HIGHEST_LOG_ODDS)
+    return Suspicion(np.where(_peaks(surprise), log_odds, -50), fall, LEAST_SPREAD - SPREAD * fall)
 
 
 def _peaks(scores: Array) -> Bools:

@@ -15,7 +15,7 @@ STRENGTH_PRIOR = 2.0  # in clicks
 USUAL_SCATTER = 6.0
 OWN_SWING, COMMON_SWING, LEAST_SWING = 3.0, 10.0, 1e-3
 LEAST_STEADINESS = 0.3
-DAMPING = 0.7
+DAMPING, FREE_STEPS = 0.7, 4
 
 
 class Fit(NamedTuple):
@@ -24,9 +24,20 @@ class Fit(NamedTuple):
     compared: Array  # (..., arms): the part of it that tells about the arm, and not about the level
 
 
-def steadiness(clicks: Array, exposure: Array) -> Array:
+def first_strength(clicks: Array, exposure: Array) -> Array:
+    """Plain rates, unless free levels explain the clicks far better. Plain rates can hide a swing, by crediting
+    it to whichever arm had the traffic at the time."""
+    plain, by_bucket = plain_strength(clicks, exposure), over_arms(clicks)
+    free = fit_tide(clicks, exposure, np.full_like(by_bucket, LEAST_STEADINESS), plain, FREE_STEPS).strength
+    level = (by_bucket + 1e-6) / (over_arms(exposure, free) + 1e-6)
+    gain = np.vecdot(by_bucket, np.log(level)) + np.vecdot(over_buckets(clicks), np.log(free / plain))
+    # By chance alone, the log likelihood gains a half for each bucket.
+    return np.where(gain[..., None] > by_bucket.shape[-1] + 5, free, plain)
+
+
+def steadiness(clicks: Array, exposure: Array, strength: Array) -> Array:
     """How firmly each bucket's level is held at 1, in clicks. Free levels waste evidence when nothing swings."""
-    expected = over_arms(exposure, plain_strength(clicks, exposure))[..., None]
+    expected = over_arms(exposure, strength)[..., None]
     excess = over_arms(clicks)[..., None] - expected
     swing = np.maximum(_swing(excess, expected), _swing(window(excess, -3, 4), window(expected, -3, 4)))[..., 0]
     variance = OWN_SWING * swing + COMMON_SWING * swing.mean(-1, keepdims=True) + LEAST_SWING
