@@ -87,7 +87,8 @@ class Log(Protocol):
 
     def group_reader(self, group: str, topics: Sequence[str]) -> Reader: ...
 
-    def writer(self) -> Writer: ...
+    def writer(self, bulk: bool = False) -> Writer:
+        """A bulk writer starts slowly, gains from two large sends a flush, and keeps order only within a send."""
 
     def close(self) -> None: ...
 

@@ -12,17 +12,20 @@ from producer.files import Log, TotalsFile
 from producer.pace import Pace
 
 ROWS_PER_FLUSH = 40_000
+BULK_ROWS = 100_000
 
 
 def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, rate: float | None) -> Iterator[int]:
     """Yields the rows acknowledged so far."""
     rows = _log_rows(experiment, file) if isinstance(file, Log) else _totals_rows(experiment, file)
     pace, sent = Pace(rate), 0
-    with closing(services.log.writer()) as writer:
+    with closing(services.log.writer(bulk=rate is None and file.rows > BULK_ROWS)) as writer:
         outlet = Outlet(services.log, writer, services.topics.events[0])
         while sent < file.rows and (some := list(islice(rows, pace.allow(ROWS_PER_FLUSH)))):
             try:
-                outlet.send([value for row in some for value in row])
+                # By whole rows, so that a click never gets ahead of its impression.
+                for half in (some[: len(some) // 2], some[len(some) // 2 :]):
+                    outlet.send([value for row in half for value in row])
                 writer.flush()
             except Unavailable as error:
                 raise AdbanditError(

@@ -87,6 +87,23 @@ def test_files_count_once_and_survive_a_rebuild(cluster, data):
     assert "separate tests" in cluster.fail("produce", data / "upworthy.csv", "--experiment", "mixed")
 
 
+def test_a_large_log_counts_once_after_an_interrupted_run(ads, tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("ad,click\n" + "a,0\nb,1\nc,0\n" * 60_000)
+    interrupted = ads.start("produce", path, "--experiment", "ads")
+    eventually(ads.lag)
+    interrupted.kill()
+    assert ads.lag() < 240_000
+    ads.run("produce", path, "--experiment", "ads")
+    ads.drain("--kafka-client", "confluent")
+    assert [(arm["impressions"], arm["clicks"]) for arm in ads.report("ads")["arms"]] == [
+        (60_000, 0),
+        (60_000, 60_000),
+        (60_000, 0),
+    ]
+    assert "Traceback" not in interrupted.output
+
+
 def test_two_logs_that_both_number_their_rows_both_count(cluster, tmp_path):
     for day, clicks in enumerate(["1,0,0", "0,1,1"]):
         rows = "".join(f"{number},a,{click}\n" for number, click in enumerate(clicks.split(","), 1))

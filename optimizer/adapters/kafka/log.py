@@ -10,6 +10,7 @@ from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from optimizer.adapters.kafka.connection import open_client, translated
+from optimizer.adapters.kafka.paired_writer import PairedWriter
 from optimizer.errors import AdbanditError
 from optimizer.model.access import KafkaAccess
 from optimizer.ports import Partition, Reader, Writer
@@ -92,7 +93,9 @@ class KafkaLog:
         reader: Reader = self._client.KafkaReader(self._access, group, topics)
         return reader
 
-    def writer(self) -> Writer:
+    def writer(self, bulk: bool = False) -> Writer:
+        if bulk and self._access.client == "kafka-python":
+            return PairedWriter(self._access)
         writer: Writer = self._client.KafkaWriter(self._access)
         return writer
 
