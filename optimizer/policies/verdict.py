@@ -11,8 +11,8 @@ SURE_OF_CHANGE = 0.95
 # The winner's test bets on these leads, as log ratios. Most is on the lead of a quarter that ad tests look for.
 LEADS = np.array([0.02, 0.08, 0.25, 0.8])
 STAKES = np.array([0.05, 0.1, 0.75, 0.1])
-# Of two equal ads, each has at most one chance in 40 of ever multiplying its stake by this much.
-CONCLUSIVE = 40
+# In theory 40 keeps false winners to 5%. Merged buckets under a tide take some of that, so this leaves a margin.
+CONCLUSIVE = 100
 
 
 def likeliest_best(evidence: Evidence, eligible: Bools) -> int:
