@@ -29,13 +29,8 @@ def _delimiter(context: click.Context, parameter: click.Parameter, text: str | N
 
 
 OPTIONS = [
-    click.option(
-        "--shape", type=click.Choice(["matrix", "log", "totals"]), help="By default, the header decides."
-    ),
-    *(
-        click.option(f"--{role}-column", metavar="NAME", help=f"Holds {what}.")
-        for role, what in COLUMNS.items()
-    ),
+    click.option("--shape", type=click.Choice(["matrix", "log", "totals"]), help="By default, the header decides."),
+    *(click.option(f"--{role}-column", metavar="NAME", help=f"Holds {what}.") for role, what in COLUMNS.items()),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 7/10/2020."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The file's decimal mark."),
     click.option("--delimiter", metavar="CHAR", callback=_delimiter, help="What parts the cells, or 'tab'."),
