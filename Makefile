@@ -14,7 +14,7 @@ demo: .venv/runtime-installed ## Run the embedded demo; needs no servers
 	@$(BIN)/adbandit demo $(ARGS)
 
 test: .venv/dev-installed ## Run every test, on real servers
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev-installed ## Check style, types and import rules
 	$(BIN)/ruff check

@@ -14,6 +14,7 @@ from optimizer.worker.cursor import Cursor
 # Each remembered id is looked at this often during the shortest horizon.
 SWEEPS_PER_HORIZON = 4
 IDS_PER_SWEEP = 5000
+CLOCK_RECORDS = 1000
 
 
 class Learner:
@@ -38,8 +39,8 @@ class Learner:
             self._rejected.send([encode(rejection) for rejection in batch.rejections])
             self._writer.flush()
         for records in polled:
-            # The oldest record, so that one wrong timestamp cannot expire ids early.
-            if (oldest := min(records.times)) <= now_ms:
+            # The oldest of the last few, so that one wrong timestamp cannot expire ids early.
+            if (oldest := min(records.times[-CLOCK_RECORDS:])) <= now_ms:
                 cursor = self.cursors[records.partition]
                 cursor.clock = max(cursor.clock, oldest // 1000)
         return batch

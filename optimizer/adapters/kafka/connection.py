@@ -30,15 +30,16 @@ _REFUSALS = (
 )
 
 
-class _LastFailure(logging.Handler):
-    """kafka-python reports every failed bootstrap as a timeout, and only logs the cause."""
+class _Failures(logging.Handler):
+    """kafka-python reports every failed bootstrap as a timeout, and only logs each attempt's cause."""
 
-    cause = "no answer"
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        # A refused login is sometimes seen only as a closed socket, so the attempt that named it stands.
-        if record.getMessage().startswith("Bootstrap connection") and "Sasl" not in self.cause:
-            self.cause = record.getMessage().partition("failed: ")[2].partition(" (backoff")[0]
+        if record.getMessage().startswith("Bootstrap connection"):
+            self.causes.append(record.getMessage().partition("failed: ")[2].partition(" (backoff")[0])
 
 
 def open_client(kind: Any, access: KafkaAccess, **config: Any) -> Any:
@@ -49,24 +50,29 @@ def open_client(kind: Any, access: KafkaAccess, **config: Any) -> Any:
         networks.append(KafkaNetClient(**options))
         return networks[-1]
 
-    failure, log = _LastFailure(), logging.getLogger("kafka.net.manager")
-    log.addHandler(failure)
+    failures, log = _Failures(), logging.getLogger("kafka.net.manager")
+    log.addHandler(failures)
     try:
         return kind(**_settings(access), kafka_client=network, **config)
     except errors.KafkaError:
         for leftover in networks:
             leftover.close()
-        raise _unreachable(access, failure.cause) from None
+        raise _unreachable(access, failures.causes or ["no answer"]) from None
     finally:
-        log.removeHandler(failure)
+        log.removeHandler(failures)
 
 
-def _unreachable(access: KafkaAccess, cause: str) -> AdbanditError:
-    if "Sasl" in cause:
-        return AdbanditError(f"{access} refused the user name, password or mechanism ({access.mechanism}).")
-    if "CERTIFICATE_VERIFY_FAILED" in cause:
-        return AdbanditError(f"{access} has a certificate that is not trusted: set --kafka-ca. {cause}")
-    return Unavailable(f"{access} is not available over {access.protocol}: {cause}")
+def _unreachable(access: KafkaAccess, causes: list[str]) -> AdbanditError:
+    seen, last = " ".join(causes), causes[-1]
+    refused = f"refused the user name, password or mechanism ({access.mechanism})"
+    if "Sasl" in seen:
+        return AdbanditError(f"{access} {refused}.")
+    if "CERTIFICATE_VERIFY_FAILED" in seen:
+        return AdbanditError(f"{access} has a certificate that is not trusted: set --kafka-ca. {causes[0]}")
+    if access.uses_sasl and "socket disconnected" in seen:
+        # kafka-python drops a refusal that it reads together with the end of the connection.
+        return Unavailable(f"{access} hung up during the login over {access.protocol}: it probably {refused}")
+    return Unavailable(f"{access} is not available over {access.protocol}: {last}")
 
 
 def _settings(access: KafkaAccess) -> dict[str, Any]:

@@ -64,6 +64,8 @@ class KafkaReader:
             fetch_max_wait_ms=FETCH_WAIT_MS,
             # About one batch, so that each round takes from the partitions evenly.
             fetch_max_bytes=4 * 2**20,
+            # In a fetch session the same partition always comes last, and falls ever further behind in a backlog.
+            enable_incremental_fetch_sessions=False,
             session_timeout_ms=access.session_timeout_ms,
             heartbeat_interval_ms=min(500, access.session_timeout_ms // 3),
             partition_assignment_strategy=[RangePartitionAssignor],
