@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from optimizer.model.durations import parse_duration
 from optimizer.model.messages import MAX_ARMS, Name
 
-DEFAULT_POLICY = "thompson"
+DEFAULT_POLICY = "auto"
 LONGEST_WINDOW = "365d"
 ARM_CODE_BITS = 30
 

@@ -14,7 +14,7 @@ from optimizer.policies.auto.drops import Suspicion
 from optimizer.policies.auto.tally import Array, over_arms, over_buckets, window
 
 # The prior odds that an arm has jumped at some time with no drop to give it away, and the jump's usual size.
-UNANNOUNCED_ODDS, UNANNOUNCED_SIZE = 0.0015, 0.5
+UNANNOUNCED_ODDS, UNANNOUNCED_SIZE = 0.0015, 0.8
 LARGEST_JUMP = 2.0
 
 

@@ -17,6 +17,8 @@ SHARPNESS = 2.5
 AWAITED_WEIGHT = 0.35
 # Doubt about a change makes an arm less well known, and costs the leader this many times as much of its traffic.
 DOUBT_WEIGHT, CHECK_ON_LEADER = 0.45, 6.0
+# Steady traffic leaves this much doubt, which is not worth a check.
+USUAL_DOUBT = 0.002
 
 
 class Auto(Policy):
@@ -35,7 +37,7 @@ class Auto(Policy):
         leads = highest(self._strength, eligible)
         rivals = eligible & ~leads
         rivals |= eligible & ~rivals.any(-1, keepdims=True)
-        check = np.minimum(CHECK_ON_LEADER * (leads * self._doubt).max(-1, keepdims=True), 0.5)
+        check = np.clip(CHECK_ON_LEADER * ((leads * self._doubt).max(-1, keepdims=True) - USUAL_DOUBT), 0, 0.5)
         mixed: Floats = (1 - check) * self._chasing(eligible) + check * self._chasing(rivals)
         return mixed
 
