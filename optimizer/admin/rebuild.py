@@ -81,7 +81,7 @@ def _learn_everything(
         total = done + length
         _finish(learner, {p: end for p, end in ends.items() if starts[p] == end}, began)
         for records in scan(reader, starts, ends):
-            batch = learner.sort([records])
+            batch = learner.admit(learner.sort([records]))
             partition, end = records.partition, batch.ends[records.partition]
             learner.commit([cursors[partition].move(end)], batch.lessons)
             if end == ends[partition]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from optimizer.decide import refusal
@@ -24,22 +24,32 @@ class Asked:
 
 
 class Batch:
-    def __init__(self, experiments: Mapping[str, Experiment], now_ms: int) -> None:
-        self._experiments = experiments
-        self._now_ms = now_ms
+    """Changes nothing, and comes out the same whether or not the batch before it has been committed."""
+
+    def __init__(
+        self,
+        polled: Sequence[Records],
+        cursors: Mapping[Partition, Cursor],
+        experiments: Mapping[str, Experiment],
+        now_ms: int,
+    ) -> None:
+        self.polled, self.experiments, self.now_ms = polled, experiments, now_ms
+        self.size = sum(len(records.offsets) for records in polled)
         self.lessons: defaultdict[str, Lesson] = defaultdict(Lesson)
         self.asked: defaultdict[str, Asked] = defaultdict(Asked)
         self.decisions: dict[Partition, list[bytes]] = {}
         self.rejections: list[Rejection] = []
         self.request_times: list[int] = []
         self.ends: dict[Partition, int] = {}
+        for records in polled:
+            self._add(records, cursors[records.partition])
 
     @property
     def has_doubts(self) -> bool:
         """Whether newer definitions could change how a record was sorted."""
-        return bool(self.rejections) or not self.asked.keys() <= self._experiments.keys()
+        return bool(self.rejections) or not self.asked.keys() <= self.experiments.keys()
 
-    def add(self, records: Records, cursor: Cursor) -> None:
+    def _add(self, records: Records, cursor: Cursor) -> None:
         partition, offsets, times, values = records
         self.ends[partition] = offsets[-1] + 1
         outbox = self.decisions[partition] = []
@@ -48,8 +58,8 @@ class Batch:
         answer_from = len(offsets) if answered is None else bisect_left(offsets, answered)
         new_from = bisect_left(offsets, cursor.settled)
         # Never before the clock: a record stamped long ago has still only just arrived.
-        arrived = max(cursor.clock * 1000, min(max(times), self._now_ms))
-        experiments, asked, lessons, now_ms = self._experiments, self.asked, self.lessons, self._now_ms
+        arrived = max(cursor.clock * 1000, min(max(times), self.now_ms))
+        experiments, asked, lessons, now_ms = self.experiments, self.asked, self.lessons, self.now_ms
         rejected_before = cursor.rejected_before
         for index, value in enumerate(values):
             try:
@@ -82,9 +92,9 @@ class Batch:
         if not learn:
             return
         if offset in cursor.rejected_before:
-            owner = self._experiments.get(cursor.rejected_before[offset], UNCLAIMED)
+            owner = self.experiments.get(cursor.rejected_before[offset], UNCLAIMED)
         else:
-            owner = self._experiments.get(name, UNCLAIMED)
+            owner = self.experiments.get(name, UNCLAIMED)
             self.rejections.append(
                 Rejection(
                     problem.reason,

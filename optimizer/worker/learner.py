@@ -30,17 +30,20 @@ class Learner:
         self._overgrown: set[str] = set()
 
     def sort(self, polled: Sequence[Records]) -> Batch:
-        """Decode a poll, and get its rejects acknowledged."""
-        now_ms = self._now_ms()
-        batch = self._sorted(polled, now_ms)
-        if batch.has_doubts and self._catalog.sync():
-            batch = self._sorted(polled, now_ms)
+        return Batch(polled, self.cursors, self._catalog.experiments, self._now_ms())
+
+    def admit(self, batch: Batch) -> Batch:
+        """Bring a batch up to date with the definitions, and get its rejects acknowledged."""
+        if batch.has_doubts:
+            self._catalog.sync()
+        if batch.experiments is not self._catalog.experiments:
+            batch = self.sort(batch.polled)
         if batch.rejections:
             self._rejected.send([encode(rejection) for rejection in batch.rejections])
             self._writer.flush()
-        for records in polled:
+        for records in batch.polled:
             # The oldest of the last few, so that one wrong timestamp cannot expire ids early.
-            if (oldest := min(records.times[-CLOCK_RECORDS:])) <= now_ms:
+            if (oldest := min(records.times[-CLOCK_RECORDS:])) <= batch.now_ms:
                 cursor = self.cursors[records.partition]
                 cursor.clock = max(cursor.clock, oldest // 1000)
         return batch
@@ -63,9 +66,3 @@ class Learner:
         horizon_ms = min((e.horizon_ms for e in self._catalog.experiments.values()), default=UNCLAIMED.horizon_ms)
         period = max(horizon_ms / 1000 / SWEEPS_PER_HORIZON, 1)
         return self._store.sweep(everywhere, period, IDS_PER_SWEEP + 2 * SWEEPS_PER_HORIZON * records)
-
-    def _sorted(self, polled: Sequence[Records], now_ms: int) -> Batch:
-        batch = Batch(self._catalog.experiments, now_ms)
-        for records in polled:
-            batch.add(records, self.cursors[records.partition])
-        return batch

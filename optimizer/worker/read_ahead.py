@@ -1,28 +1,31 @@
-"""A reader that can fetch the next batch while the worker waits for Redis and Kafka."""
+"""Fetches and sorts the next batch while the worker waits for Redis and Kafka."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from optimizer.ports import Partition, Reader, Records
+from optimizer.worker.batch import Batch
+
+BATCH_RECORDS = 50_000
 
 
 class ReadAhead:
     """Behaves as if nothing had been fetched early. The reader is only ever used by one thread at a time."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, sort: Callable[[list[Records]], Batch]) -> None:
+        self._reader, self._sort = reader, sort
         self._thread = ThreadPoolExecutor(1)
-        self._ahead: Future[list[Records]] | None = None
+        self._ahead: Future[Batch | None] | None = None
 
-    def start(self, limit: int) -> None:
-        self._ahead = self._thread.submit(self._reader.poll, limit, 0)
+    def start(self) -> None:
+        self._ahead = self._thread.submit(self._fetch, 0)
 
-    def poll(self, limit: int, timeout: float) -> list[Records]:
+    def next_batch(self, timeout: float) -> Batch | None:
         ahead, self._ahead = self._ahead, None
-        return (ahead and ahead.result()) or self._reader.poll(limit, timeout)
+        return (ahead and ahead.result()) or self._fetch(timeout)
 
     def positions(self) -> dict[Partition, int]:
-        unreturned = self._ahead.result() if self._ahead else []
+        unreturned = batch.polled if self._ahead and (batch := self._ahead.result()) else []
         return self._reader.positions() | {records.partition: records.offsets[0] for records in unreturned}
 
     def assignment(self) -> Collection[tuple[str, int]]:
@@ -38,6 +41,10 @@ class ReadAhead:
     def close(self) -> None:
         self._thread.shutdown()
         self._reader.close()
+
+    def _fetch(self, timeout: float) -> Batch | None:
+        polled = self._reader.poll(BATCH_RECORDS, timeout)
+        return self._sort(polled) if polled else None
 
     def _idle(self) -> Reader:
         if self._ahead:

@@ -9,7 +9,7 @@ from optimizer.decide import refusal
 from optimizer.errors import OutOfStep, Unavailable
 from optimizer.model.messages import encode
 from optimizer.outlet import Outlet
-from optimizer.ports import Lesson, Partition, Records
+from optimizer.ports import Lesson, Partition
 from optimizer.services import Services
 from optimizer.worker.batch import Batch
 from optimizer.worker.learner import Learner
@@ -17,7 +17,6 @@ from optimizer.worker.read_ahead import ReadAhead
 from optimizer.worker.recovery import place_cursors, reconcile
 from optimizer.worker.upkeep import Upkeep
 
-BATCH_RECORDS = 50_000
 # A batch this large suggests that more are waiting, and is worth reading ahead for.
 BACKLOG_RECORDS = 2000
 # Bounds how long a pause takes to reach the decisions.
@@ -55,7 +54,7 @@ class Worker:
         self._learner = Learner(services, services.store, self._writer)
         self._choosers = Choosers(self._learner.scoreboard, services.clock, RENEWAL_BURST_S)
         self._clicked: set[str] = set()
-        self._reader = ReadAhead(log.group_reader(topics.group, topics.events))
+        self._reader = ReadAhead(log.group_reader(topics.group, topics.events), self._learner.sort)
         self.upkeep = Upkeep(services, self._reader, self._learner)
         self._in_step = False
 
@@ -64,8 +63,8 @@ class Worker:
         try:
             if not self._in_step:
                 self._recover()
-            polled = self._reader.poll(BATCH_RECORDS, 0 if self.upkeep.sweeping else timeout)
-            result = self._process(polled) if polled else StepResult()
+            batch = self._reader.next_batch(0 if self.upkeep.sweeping else timeout)
+            result = self._process(batch) if batch else StepResult()
             if (lag := self.upkeep.run(result.records)) is not None:
                 result.lag, result.committed_at = lag, self._clock()
                 self._sync_catalog()
@@ -82,14 +81,13 @@ class Worker:
         self._reader.close()
         self._writer.close()
 
-    def _process(self, polled: list[Records]) -> StepResult:
-        started = self._clock()
+    def _process(self, batch: Batch) -> StepResult:
         learner, cursors = self._learner, self._learner.cursors
-        # 1. Decode, and get the rejects acknowledged.
+        # 1. Get the rejects acknowledged.
         self._sync_catalog()
-        batch = learner.sort(polled)
-        if (size := sum(len(records.offsets) for records in polled)) >= BACKLOG_RECORDS:
-            self._reader.start(BATCH_RECORDS)
+        batch = learner.admit(batch)
+        if batch.size >= BACKLOG_RECORDS:
+            self._reader.start()
         outcomes = {"request": len(batch.request_times), "rejected": len(batch.rejections)}
         # 2. Learn. With nothing to answer, this is the only call.
         answering = bool(batch.asked) or any(batch.decisions.values())
@@ -106,7 +104,7 @@ class Worker:
         # 5. Publish them. Upkeep then commits the group's offsets.
         self._publish(batch.decisions)
         now = self._clock()
-        return StepResult(size, now - started, outcomes, batch.request_times, now)
+        return StepResult(batch.size, now - batch.now_ms / 1000, outcomes, batch.request_times, now)
 
     def _decide(self, batch: Batch) -> dict[str, Lesson]:
         """Fill in the batch's decisions. Returns the journal rows that count them as pending."""

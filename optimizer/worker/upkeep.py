@@ -1,10 +1,11 @@
 """What a worker does between batches: group offsets, quiet partitions, compaction and expiry."""
 
 from optimizer.errors import OutOfStep
-from optimizer.ports import Partition, Reader
+from optimizer.ports import Partition
 from optimizer.scan import partitions_of
 from optimizer.services import Services
 from optimizer.worker.learner import Learner
+from optimizer.worker.read_ahead import ReadAhead
 
 CHECK_EVERY_S = 1.0
 COMMIT_EVERY_S = 0.25
@@ -13,7 +14,7 @@ CHECK_EVERY_RECORDS = 50_000
 
 
 class Upkeep:
-    def __init__(self, services: Services, reader: Reader, learner: Learner) -> None:
+    def __init__(self, services: Services, reader: ReadAhead, learner: Learner) -> None:
         self._log, self._topics, self._clock = services.log, services.topics, services.clock
         self._reader, self._learner = reader, learner
         # Every request below these offsets has a decision that Kafka acknowledged.

@@ -16,7 +16,8 @@ from optimizer.model.topics import Topics
 from optimizer.scan import scan_retained
 from optimizer.services import Services
 from optimizer.worker.drain import Drain
-from optimizer.worker.step import BATCH_RECORDS, Worker
+from optimizer.worker.read_ahead import BATCH_RECORDS
+from optimizer.worker.step import Worker
 from tests.support.cluster import click, impression, request
 
 START = 1_767_225_600.0
@@ -53,7 +54,7 @@ class Rig:
         self.log.send(self.log.partitions("rig.events")[partition], values)
 
     def step(self, batch=BATCH_RECORDS):
-        with patch("optimizer.worker.step.BATCH_RECORDS", batch):
+        with patch("optimizer.worker.read_ahead.BATCH_RECORDS", batch):
             return self.worker.step(0)
 
     def drain(self, batch=BATCH_RECORDS):
