@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import subprocess
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -51,9 +52,11 @@ def backlog(bench, events, experiment_count=1, wire_batch=10_000, arms=ARMS, eli
         yield Backlog(cluster.events, experiment_count, views, views, clicks)
 
 
-def _cpu_seconds(process):
-    user, system = Path(f"/proc/{process.popen.pid}/stat").read_text().split()[13:15]
-    return (int(user) + int(system)) / 100
+def _cpu_seconds(pid):
+    """With that of its children."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout.split()
+    return (int(user) + int(system)) / 100 + sum(map(_cpu_seconds, children))
 
 
 def _until_answered(bench, cluster, work, start):
@@ -62,7 +65,7 @@ def _until_answered(bench, cluster, work, start):
     while bench.length(f"{cluster.namespace}.decisions") < work.requests:
         assert all(process.popen.poll() is None for process in processes), processes[0].output
         time.sleep(0.02)
-    return processes, time.perf_counter() - started, sum(map(_cpu_seconds, processes))
+    return processes, time.perf_counter() - started, sum(_cpu_seconds(process.popen.pid) for process in processes)
 
 
 def ours(bench, work, client="kafka-python", workers=1, policy=None, arms=ARMS):

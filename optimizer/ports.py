@@ -87,8 +87,8 @@ class Log(Protocol):
 
     def group_reader(self, group: str, topics: Sequence[str]) -> Reader: ...
 
-    def writer(self, bulk: bool = False) -> Writer:
-        """A bulk writer starts slowly, gains from two large sends a flush, and keeps order only within a send."""
+    def writer(self, offload: float = 0) -> Writer:
+        """That share of a large flush's sends may go to a second core. Order is then kept only within a send."""
 
     def close(self) -> None: ...
 

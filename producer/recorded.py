@@ -12,14 +12,13 @@ from producer.files import Log, TotalsFile
 from producer.pace import Pace
 
 ROWS_PER_FLUSH = 40_000
-BULK_ROWS = 100_000
 
 
 def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, rate: float | None) -> Iterator[int]:
     """Yields the rows acknowledged so far."""
     rows = _log_rows(experiment, file) if isinstance(file, Log) else _totals_rows(experiment, file)
     pace, sent = Pace(rate), 0
-    with closing(services.log.writer(bulk=rate is None and file.rows > BULK_ROWS)) as writer:
+    with closing(services.log.writer(offload=0.5)) as writer:
         outlet = Outlet(services.log, writer, services.topics.events[0])
         while sent < file.rows and (some := list(islice(rows, pace.allow(ROWS_PER_FLUSH)))):
             try:

@@ -7,6 +7,8 @@ from optimizer.ports import Partition, Reader, Records
 from optimizer.worker.batch import Batch
 
 BATCH_RECORDS = 50_000
+# The next records are often still on their way when reading ahead starts.
+FETCH_S = 0.2
 
 
 class ReadAhead:
@@ -18,7 +20,7 @@ class ReadAhead:
         self._ahead: Future[Batch | None] | None = None
 
     def start(self) -> None:
-        self._ahead = self._thread.submit(self._fetch, 0)
+        self._ahead = self._thread.submit(self._fetch, FETCH_S)
 
     def next_batch(self, timeout: float) -> Batch | None:
         ahead, self._ahead = self._ahead, None

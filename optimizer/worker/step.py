@@ -48,7 +48,8 @@ class Worker:
             rng,
         )
         self._accept_loss = accept_loss
-        self._writer = log.writer()
+        # In a backlog, this process has the next batch to prepare.
+        self._writer = log.writer(offload=1)
         self._decisions = Outlet(log, self._writer, topics.decisions)
         self._synced_at = -np.inf
         self._learner = Learner(services, services.store, self._writer)

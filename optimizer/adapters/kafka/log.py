@@ -93,9 +93,9 @@ class KafkaLog:
         reader: Reader = self._client.KafkaReader(self._access, group, topics)
         return reader
 
-    def writer(self, bulk: bool = False) -> Writer:
-        if bulk and self._access.client == "kafka-python":
-            return PairedWriter(self._access)
+    def writer(self, offload: float = 0) -> Writer:
+        if offload and self._access.client == "kafka-python":
+            return PairedWriter(self._access, offload)
         writer: Writer = self._client.KafkaWriter(self._access)
         return writer
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+import lz4.block
 import msgspec
 import redis
 from xxhash import xxh3_128_hexdigest
@@ -84,14 +85,15 @@ class RedisStore:
 
     def stored_decisions(self, partition: Partition) -> list[bytes]:
         with translated(self._client):
-            blob: bytes = self._client.hget(self._root + "decisions", _field(partition)) or b""
-        return blob.splitlines()
+            packed = self._client.hget(self._root + "decisions", _field(partition))
+        lines: bytes = lz4.block.decompress(packed) if packed else b""
+        return lines.splitlines()
 
     def commit(self, moves: Sequence[Move], lessons: Mapping[str, Lesson]) -> Receipt:
         arguments: list[bytes | str | int] = [stamp_row(), len(moves)]
         for partition, before, after, clock, decisions in moves:
             offsets = ("" if offset is None else offset for offset in (*before, *after))
-            arguments += (_field(partition), *offsets, clock, b"\n".join(decisions))
+            arguments += (_field(partition), *offsets, clock, _pack_decisions(decisions))
         arguments.append(len(lessons))
         for token, lesson in lessons.items():
             arguments += (token, b"".join(lesson.rows), len(lesson.events))
@@ -191,6 +193,11 @@ class RedisStore:
         keys = self._client.scan_iter(pattern, count=5000)
         while some := list(islice(keys, 1000)):
             self._client.unlink(*some)
+
+
+def _pack_decisions(decisions: Sequence[bytes]) -> bytes:
+    """Compressed, because they are most of what Redis would otherwise copy and write to disk."""
+    return lz4.block.compress(b"\n".join(decisions)) if decisions else b""
 
 
 def _field(partition: Partition) -> str:
