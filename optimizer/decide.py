@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -21,15 +20,28 @@ from optimizer.policies.draw import draw_spread
 Eligible = tuple[str, ...] | None
 
 MENUS_AT_ONCE = 128
+MOST_DRAWN_AHEAD = 500
 # The batch for which a batch-spreading policy's shares are reported.
 NOMINAL_BATCH = 100
 
 
-class Menu(NamedTuple):
+class Menu:
     """Each arm's probability for one set of eligible arms."""
 
-    shares: Floats
-    cumulative: Floats
+    def __init__(self, shares: Floats, cumulative: Floats) -> None:
+        self.shares, self._cumulative = shares, cumulative
+        self._stock: list[int] = []
+        self._served = 0
+
+    def draw(self, count: int, rng: np.random.Generator) -> list[int]:
+        """A busy menu draws ahead: each call to numpy lets another thread take over the interpreter."""
+        if len(self._stock) < count:
+            uniform = rng.random(count + min(self._served, MOST_DRAWN_AHEAD))
+            self._stock = self._cumulative.searchsorted(uniform, "right").tolist()
+        self._served += count
+        drawn = self._stock[-count:]
+        del self._stock[-count:]
+        return drawn
 
 
 def with_floor(shares: Floats, eligible: Bools, floor: float) -> Floats:
@@ -145,14 +157,14 @@ class Chooser:
             reason = "archived" if self.experiment.archived else "no_eligible_arm"
             return [refusal(request, reason) for request in requests]
         if self._kind.spreads_batch and group == "bandit":
-            drawn = draw_spread(menu.shares, len(requests), rng)
+            drawn = draw_spread(menu.shares, len(requests), rng).tolist()
             self.expect_impressions(np.bincount(drawn, minlength=self._width))
             del self._menus[group, eligible]
         else:
-            drawn = menu.cumulative.searchsorted(rng.random(len(requests)), "right")
-        name, arms = self.experiment.name, self.experiment.arms
-        chosen = zip(requests, drawn.tolist(), menu.shares[drawn].tolist(), strict=True)
-        return [Decision(name, request.id, arms[arm], share, group, now_ms) for request, arm, share in chosen]
+            drawn = menu.draw(len(requests), rng)
+        name, arms, share_of = self.experiment.name, self.experiment.arms, menu.shares.item
+        chosen = zip(requests, drawn, strict=True)
+        return [Decision(name, request.id, arms[arm], share_of(arm), group, now_ms) for request, arm in chosen]
 
     def _prepare(self, group: Group, lists: list[Eligible], batch: int) -> None:
         """Work out the missing menus, all in one call to the policy."""

@@ -57,7 +57,10 @@ class Reader(Protocol):
 
 class Writer(Protocol):
     def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
-        """Queue records. The caller bounds the queue by calling `flush`."""
+        """Queue records. The caller bounds the queue by calling `flush`.
+
+        Only the first send to a topic, or the first after a failure, may wait for the log.
+        """
 
     def flush(self) -> None:
         """Return only if every record sent since the last call was acknowledged."""

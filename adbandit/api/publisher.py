@@ -1,4 +1,4 @@
-"""Hands records to Kafka from a thread, so that no request waits on its client."""
+"""Hands records to Kafka in the background, so that no request waits on its client."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,6 +8,9 @@ from optimizer.errors import AdbanditError
 from optimizer.outage import Outage
 from optimizer.outlet import Outlet
 from optimizer.ports import Log
+
+# A thread that is busy in Python holds up the event loop for longer than doing its work there, a slice at a time.
+MOST_ON_LOOP, SLICES, SMALLEST_SLICE = 4000, 8, 32
 
 
 class Publisher:
@@ -24,7 +27,8 @@ class Publisher:
         self._queued_bytes = 0
         self._delivered: asyncio.Future[bool] | None = None
         self._wake = asyncio.Event()
-        self._stopping = False
+        self._stopping = self._is_connected = False
+        self._lane = 0
 
     def submit(self, values: list[bytes]) -> asyncio.Future[bool] | None:
         """Resolves to whether Kafka acknowledged them all. None if the buffer is full."""
@@ -53,15 +57,27 @@ class Publisher:
                 values, delivered = self._queued, self._delivered
                 self._queued, self._queued_bytes, self._delivered = [], 0, None
                 if delivered:
-                    delivered.set_result(await asyncio.to_thread(self._deliver, values))
+                    delivered.set_result(await self._deliver(values))
 
-    def _deliver(self, values: list[bytes]) -> bool:
+    async def _deliver(self, values: list[bytes]) -> bool:
         try:
-            self._outlet.send(values)
-            self._writer.flush()
+            await self._send(values)
+            await asyncio.to_thread(self._writer.flush)
         except AdbanditError as error:
+            self._is_connected = False
             self._outage.failed(error)
             self._on_lost(len(values))
-            return False
-        self._outage.ended(f"Writing to {self._topic} again.")
-        return True
+        else:
+            self._is_connected = True
+            self._outage.ended(f"Writing to {self._topic} again.")
+        return self._is_connected
+
+    async def _send(self, values: list[bytes]) -> None:
+        self._lane += 1
+        if not self._is_connected or len(values) > MOST_ON_LOOP:
+            await asyncio.to_thread(self._outlet.send, values, self._lane)
+            return
+        size = max(len(values) // SLICES + 1, SMALLEST_SLICE)
+        for start in range(0, len(values), size):
+            self._outlet.send(values[start : start + size], self._lane)
+            await asyncio.sleep(0)

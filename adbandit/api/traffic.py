@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Iterator
 
 import msgspec
 from msgspec import Raw, Struct
@@ -18,17 +19,24 @@ from optimizer.services import Services
 
 MAX_EVENTS_BYTES = 2**20
 BUFFER_BYTES = 8 * 2**20
-DECISION_LINGER_S = 0.02
+DECISION_LINGER_S = 0.01
 ACKNOWLEDGE_S = 5
 # A name that we do not know may have been applied a moment ago.
 LOOKUP_FOR_DECISION_S = 0.05
 LOOKUP_FOR_EVENTS_S = 2
 
 
+def _fresh_ids() -> Iterator[str]:
+    """Many from one system call, since each call lets another thread take over the interpreter."""
+    while True:
+        digits = secrets.token_hex(16 * 1024)
+        yield from (digits[start : start + 32] for start in range(0, len(digits), 32))
+
+
 class DecideRequest(Request, tag="request"):
     """Asks which ad to show. An id is minted if none is given."""
 
-    id: Name = msgspec.field(default_factory=lambda: secrets.token_hex(16))
+    id: Name = msgspec.field(default_factory=_fresh_ids().__next__)
 
 
 class Accepted(Struct):

@@ -114,3 +114,20 @@ def test_a_record_that_is_not_delivered_is_an_error(log, partitions, offload):
         writer.send(partitions[1], [b"second"])
         writer.flush()
     assert values_of(scan_retained(log, partitions[1:])) == [b"first", b"second"]
+
+
+def test_a_send_does_not_wait_for_a_topic_that_has_gone(log, namespace, partitions):
+    with closing(log.writer()) as writer:
+        writer.send(partitions[0], [b"first"])
+        writer.flush()
+        log.delete([namespace], namespace)
+        # Until the client's metadata has certainly been refreshed.
+        for _ in range(30):
+            started = time.monotonic()
+            try:
+                writer.send(partitions[0], [b"lost"])
+            except Unavailable:
+                break
+            finally:
+                assert time.monotonic() - started < 2
+            time.sleep(0.1)

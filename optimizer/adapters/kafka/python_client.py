@@ -156,12 +156,15 @@ class KafkaWriter:
         self._sent: list[Any] = []
         self._doing = ""
         self._producer: Any = None
+        self._topics: set[str] = set()
 
     def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
         if self._producer is None:
             self._producer = self._open()
         topic, _, number = partition
         self._doing = f"write to {topic}"
+        self._producer.config["max_block_ms"] = 0 if topic in self._topics else REQUEST_TIMEOUT_MS
+        self._topics.add(topic)
         send = self._producer.send
         with translated(self._access, self._doing):
             try:
@@ -191,7 +194,7 @@ class KafkaWriter:
                 raise
 
     def close(self) -> None:
-        producer, self._producer, self._sent = self._producer, None, []
+        producer, self._producer, self._sent, self._topics = self._producer, None, [], set()
         if producer is not None:
             producer.close(timeout=0)
 
