@@ -106,7 +106,7 @@ def rates(bench, work, **sides):
         seconds, cpu = (whole - start for start, whole in zip(side(bench, tiny), side(bench, work), strict=True))
         return work.events / seconds, cpu / work.events * 1e6
 
-    with backlog(bench, 0) as tiny:
+    with backlog(bench, 0, arms=ARMS[:1]) as tiny:
         return bench.medians(**{name: partial(net, side) for name, side in sides.items()})
 
 
