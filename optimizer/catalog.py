@@ -57,10 +57,10 @@ class Catalog:
         self._paused: dict[str, set[str]] = {}
         self._archived: dict[str, bool] = {}
 
-    def sync(self) -> bool:
-        """Read the topic to its end. Returns whether anything was new."""
+    def sync(self) -> None:
+        """Read the topic to its end."""
         if self._partition and self._log.ends([self._partition])[self._partition] == self._position:
-            return False
+            return
         partition = partitions_of(self._log, self._topic)[0]
         start, ends = self._log.starts([partition])[partition], self._log.ends([partition])
         if partition == self._partition:
@@ -70,7 +70,6 @@ class Catalog:
         changed = {name for value in values if (name := self._absorb(value)) in self._definitions}
         self.experiments = self.experiments | {name: self._experiment(name) for name in sorted(changed)}
         self._partition, self._position = partition, ends[partition]
-        return bool(changed)
 
     def require(self, name: str) -> Experiment:
         if name not in self.experiments:

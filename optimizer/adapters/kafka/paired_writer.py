@@ -33,26 +33,31 @@ class PairedWriter:
 
     def flush(self) -> None:
         sends, self._sends = self._sends, []
-        is_large = sum(len(values) for _, values, _ in sends) >= LARGE_FLUSH
-        if is_large:
-            self._helper = self._helper or _Helper(self._access)
-        if not (is_large and self._helper and self._helper.is_ready):
-            return _write(self._own, sends)
-        kept = int(len(sends) * (1 - self._offload))
-        try:
-            self._helper.begin(sends[kept:])
-            _write(self._own, sends[:kept])
-            return self._helper.finish()
-        except BaseException:
-            # An answer that is still to come must not pass for the next flush's.
-            self.close()
-            raise
+        if sum(len(values) for _, values, _ in sends) >= LARGE_FLUSH and (helper := self._ready_helper()):
+            self._share(sends, helper)
+        else:
+            _write(self._own, sends)
 
     def close(self) -> None:
         if self._helper:
             self._helper.close()
         self._helper, self._sends = None, []
         self._own.close()
+
+    def _ready_helper(self) -> "_Helper | None":
+        self._helper = self._helper or _Helper(self._access)
+        return self._helper if self._helper.is_ready else None
+
+    def _share(self, sends: list[Send], helper: "_Helper") -> None:
+        kept = int(len(sends) * (1 - self._offload))
+        try:
+            helper.begin(sends[kept:])
+            _write(self._own, sends[:kept])
+            helper.finish()
+        except BaseException:
+            # An answer that is still to come must not pass for the next flush's.
+            self.close()
+            raise
 
 
 class _Helper:
