@@ -41,7 +41,9 @@ def test_a_click_moves_the_probabilities_within_a_second(cluster):
         decision = decide(client)
         return decision["probability"] if decision["arm"] == "a" else 1 - decision["probability"]
 
-    client.post("/v1/events", json=[impression(view, "ab"[view % 2]) for view in range(400)])
+    # All at one moment: over several, clicks on only the first views look to `auto` like a fall in the rate.
+    now = int(time.time() * 1000)
+    client.post("/v1/events", json=[impression(view, "ab"[view % 2], ts=now) for view in range(400)])
     client.post("/v1/events", json=[click(view) for view in range(40)])
     cluster.catch_up()
     before = chance_of_a()

@@ -97,7 +97,7 @@ def test_the_digest_follows_the_data_and_not_the_blocks(read):
         (b"PK\x03\x04\x14\x00", "Save the table as CSV"),
         (b'{"ad": "a", "click": 1}\n', "JSON"),
         (bytes(range(256)) * 8, "not a text file"),
-        (gzip.compress(b"ad,click\n" + b"a,1\n" * 99)[:-9], "gzip"),
+        (gzip.compress(b"ad,click\n" + b"a,1\n" * 99, mtime=0)[:-9], "gzip"),
         (b'ad,click\na,1\n"b,0\nc,1\n', "line 3 is not valid CSV"),
         (b"ad,click\na,1\nSale, today,0\nb,0\n", "line 3 has 3 cells"),
         (b'ad,click\n"two\nlines",1\n\nb,maybe\n', "line 5, column 'click': 'maybe'"),
