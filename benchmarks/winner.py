@@ -4,11 +4,11 @@ import sys
 
 import numpy as np
 
-from adbandit.offline.simulator.built_in import BATCH, DELAY_MS, ROUNDS, with_tide
-from adbandit.offline.simulator.engine import play
-from adbandit.offline.simulator.markets import Market, Scenario, Tide
+from adbandit.simulate.built_in import BATCH, DELAY_MS, ROUNDS, with_tide
+from adbandit.simulate.engine import play
+from adbandit.simulate.markets import Market, Scenario, Tide
 from optimizer.policies import POLICIES
-from optimizer.policies.verdict import beats_all, leaders
+from optimizer.stats.verdict import beats_all, leaders
 
 TIDE = Tide(0.5, 1.5, 50_000)
 CASES = {

@@ -5,14 +5,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from monitoring.shortfall import forgotten_notice, stalled_notice
-from optimizer.admin.topics import missing_topics
+from monitoring.report.shortfall import forgotten_notice, stalled_notice
 from optimizer.errors import AdbanditError
-from optimizer.model.durations import format_duration
-from optimizer.model.experiments import UNCLAIMED
+from optimizer.experiments.durations import format_duration
+from optimizer.experiments.experiment import UNCLAIMED
 from optimizer.services import Services
+from optimizer.stream.progress import Progress, describe_losses
+from optimizer.stream.topics import missing_topics
 from optimizer.worker.recovery import refuse_eviction
-from optimizer.worker.survey import Survey, describe_losses
 
 NEARLY_FULL = 0.8
 HIGH_LAG = 100_000
@@ -115,16 +115,16 @@ def _kept_ms(config: dict[str, str]) -> float:
 
 
 def _progress(services: Services) -> Iterator[Finding]:
-    survey = Survey.take(services)
-    if losses := survey.losses():
+    progress = Progress.measure(services)
+    if losses := progress.losses():
         yield (
             "problem",
             f"{describe_losses(losses)} To go on without them, run `adbandit optimize --accept-loss` once.",
         )
-    if notice := forgotten_notice(survey):
+    if notice := forgotten_notice(progress):
         yield "problem", notice
-    lag = sum(survey.lags.values())
-    if lag > HIGH_LAG or stalled_notice(survey, services.clock()):
+    lag = sum(progress.lags.values())
+    if lag > HIGH_LAG or stalled_notice(progress, services.clock()):
         yield "warning", f"The lag is {lag:,} records. Start a worker, or another one: `adbandit optimize`."
     else:
         yield "ok", f"The lag is {lag:,} records."

@@ -9,16 +9,16 @@ from itertools import groupby
 from operator import attrgetter
 from typing import IO, NamedTuple
 
+from optimizer.counts.counts import in_window
+from optimizer.counts.rows import MICROS, pack_event
 from optimizer.errors import Unusable
-from optimizer.model.counts import in_window
-from optimizer.model.experiments import Experiment
-from optimizer.model.intake import decode
-from optimizer.model.journal import MICROS, pack_event
-from optimizer.model.messages import Click, Impression, Request
-from optimizer.rejections import rejected_since
-from optimizer.scan import scan
+from optimizer.events.admit import decode
+from optimizer.events.messages import Click, Impression, Request
+from optimizer.events.rejections import rejected_since
+from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
-from optimizer.worker.survey import Survey
+from optimizer.stream.progress import Progress
+from optimizer.stream.scan import scan
 
 
 class Row(NamedTuple):
@@ -63,11 +63,15 @@ def export_csv(services: Services, experiment: Experiment, file: IO[str], protec
 
 def _events(services: Services, experiment: Experiment) -> Iterator[tuple[object, ...]]:
     """Each usable event as a row, and its place in the file that it was replayed from."""
-    survey, now_ms = Survey.take(services), services.now_ms()
-    ends = {p: min(survey.learned(p), end) for p, end in survey.ends.items()} if survey.stored.learned else survey.ends
-    rejected = rejected_since(services.log, services.topics.rejected, survey.starts)
+    progress, now_ms = Progress.measure(services), services.now_ms()
+    ends = (
+        {p: min(progress.learned(p), end) for p, end in progress.ends.items()}
+        if progress.stored.learned
+        else progress.ends
+    )
+    rejected = rejected_since(services.log, services.topics.rejected, progress.starts)
     with closing(services.log.reader()) as reader:
-        for partition, offsets, times, values in scan(reader, survey.starts, ends):
+        for partition, offsets, times, values in scan(reader, progress.starts, ends):
             for offset, arrived, value in zip(offsets, times, values, strict=True):
                 with suppress(Unusable):
                     event = decode(value)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from optimizer.catalog import Catalog
-from optimizer.model.topics import Topics
-from optimizer.ports import Clock, Log, Store
+from optimizer.experiments.catalog import Catalog
+from optimizer.stream.ports import Clock, Log, Store
+from optimizer.stream.topics import Topics
 
 
 @dataclass

@@ -8,14 +8,14 @@ from itertools import islice
 
 import msgspec
 
+from optimizer.arrays import Bools
+from optimizer.encoding import DECODE_ERRORS, encode
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.model.evidence import Bools
-from optimizer.model.intake import DECODE_ERRORS
-from optimizer.model.messages import Click, Decision, Impression, Request, encode
-from optimizer.outlet import Outlet
-from optimizer.ports import Reader
-from optimizer.scan import BATCH_RECORDS, partitions_of
+from optimizer.events.messages import Click, Decision, Impression, Request
 from optimizer.services import Services
+from optimizer.stream.ports import Reader
+from optimizer.stream.scan import BATCH_RECORDS, partitions_of
+from optimizer.stream.topic_writer import TopicWriter
 from producer.pace import Pace
 
 POLL_S = 0.1
@@ -47,14 +47,14 @@ class Crowd:
         lane = int(self._name, 16) if self._in_flight == 1 else None
         with closing(log.writer()) as writer, closing(log.reader()) as reader:
             reader.seek(log.ends(partitions_of(log, topics.decisions)))
-            outlet, feedback = Outlet(log, writer, topics.events[0]), list[bytes]()
+            topic, feedback = TopicWriter(log, writer, topics.events[0]), list[bytes]()
             heard_at = time.monotonic()
             while True:
                 room = self._pace.allow(
                     self._in_flight - len(self._waiting), may_wait=not self._waiting and not feedback
                 )
                 requests = self._admit(islice(visitors, room))
-                outlet.send(feedback + requests, lane)
+                topic.send(feedback + requests, lane)
                 writer.flush()
                 if room and not self._waiting:
                     return

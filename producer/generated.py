@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from optimizer.model.evidence import Bools
+from optimizer.arrays import Bools
 
 # The click rates of the ten ads in the Ads CTR Optimisation data set.
 RATES = (0.1703, 0.1295, 0.0728, 0.1196, 0.2695, 0.0126, 0.1112, 0.2091, 0.0952, 0.0489)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import count, islice, repeat
 
+from optimizer.encoding import encode
 from optimizer.errors import AdbanditError, Unavailable
-from optimizer.model.messages import Click, Impression, Totals, encode
-from optimizer.outlet import Outlet
+from optimizer.events.messages import Click, Impression, Totals
 from optimizer.services import Services
+from optimizer.stream.topic_writer import TopicWriter
 from producer.files import Log, TotalsFile
 from producer.pace import Pace
 
@@ -19,12 +20,12 @@ def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, r
     rows = _log_rows(experiment, file) if isinstance(file, Log) else _totals_rows(experiment, file)
     pace, sent = Pace(rate), 0
     with closing(services.log.writer(offload=0.5)) as writer:
-        outlet = Outlet(services.log, writer, services.topics.events[0])
+        topic = TopicWriter(services.log, writer, services.topics.events[0])
         while sent < file.rows and (some := list(islice(rows, pace.allow(ROWS_PER_FLUSH)))):
             try:
                 # By whole rows, so that a click never gets ahead of its impression.
                 for half in (some[: len(some) // 2], some[len(some) // 2 :]):
-                    outlet.send([value for row in half for value in row])
+                    topic.send([value for row in half for value in row])
                 writer.flush()
             except Unavailable as error:
                 raise AdbanditError(

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from optimizer.model.evidence import Bools
-from optimizer.model.experiments import Experiment
+from optimizer.arrays import Bools
+from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from producer import generated
 from producer.crowd import PATIENCE_S, Crowd

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from optimizer.admin.apply import plan
-from optimizer.admin.definitions import checked_definition
-from optimizer.admin.topics import ensure_topics
 from optimizer.errors import AdbanditError
-from optimizer.model.experiments import Experiment
+from optimizer.experiments.apply import plan
+from optimizer.experiments.definitions import checked_definition
+from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
+from optimizer.stream.topics import ensure_topics
 from producer.files import Log, Matrix, TotalsFile
 from producer.files.table import listed
 

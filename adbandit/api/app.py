@@ -20,7 +20,7 @@ from adbandit.api.replies import JSON, Refusal, json_response
 from adbandit.api.reports import Reports
 from adbandit.api.traffic import MAX_EVENTS_BYTES, Traffic
 from monitoring.metrics.server import ServerMetrics
-from optimizer.model.messages import MAX_RECORD_BYTES
+from optimizer.limits import MAX_RECORD_BYTES
 from optimizer.services import Services
 
 OPEN_PATHS = ("/health", "/ready")

@@ -8,16 +8,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from optimizer.admin.topics import ensure_topics
-from optimizer.choosers import Choosers
-from optimizer.decide import refusal
+from optimizer.counts.replica import Replica
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.model.experiments import Experiment
-from optimizer.model.messages import Decision, Request
-from optimizer.outage import Outage
-from optimizer.ports import Bookmark, Lesson, Tail
-from optimizer.scoreboard import Scoreboard
+from optimizer.events.messages import Decision, Request
+from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
+from optimizer.serving.choosers import Choosers
+from optimizer.serving.decide import refusal
+from optimizer.stream.outage import Outage
+from optimizer.stream.ports import Bookmark, Lesson, Tail
+from optimizer.stream.topics import ensure_topics
 
 REFRESH_S = 0.25
 RENEW_S = 0.05
@@ -73,8 +73,8 @@ class Live:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._scoreboard = Scoreboard(services.store)
-        self._choosers = Choosers(self._scoreboard, services.clock, RENEWAL_BURST_S)
+        self._replica = Replica(services.store)
+        self._choosers = Choosers(self._replica, services.clock, RENEWAL_BURST_S)
         self._rng = np.random.default_rng()
         self._asked: set[str] = set()
         self._outdated: set[str] = set()
@@ -121,8 +121,8 @@ class Live:
             if (rows := self._choosers.current(experiments[name]).take_pending_rows(now_ms))
         }
         running = [experiment for experiment in experiments.values() if not experiment.archived]
-        tails = await asyncio.to_thread(self._exchange, pending, self._scoreboard.bookmarks(running))
-        self._scoreboard.absorb(tails)
+        tails = await asyncio.to_thread(self._exchange, pending, self._replica.bookmarks(running))
+        self._replica.absorb(tails)
         self._outdated |= asked | {experiment.name for experiment in running if experiment.token in tails}
         self._renew()
 

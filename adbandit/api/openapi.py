@@ -7,9 +7,9 @@ import msgspec
 
 from adbandit.api.replies import JSON, Problem
 from adbandit.api.traffic import Accepted, DecideRequest
-from monitoring.listing import Listed
-from monitoring.report import Report
-from optimizer.model.messages import Click, Decision, Impression
+from monitoring.report.listing import Listed
+from monitoring.report.report import Report
+from optimizer.events.messages import Click, Decision, Impression
 
 _PROBLEMS = {
     400: "The body is not JSON",

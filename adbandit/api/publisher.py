@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import closing
 
 from optimizer.errors import AdbanditError
-from optimizer.outage import Outage
-from optimizer.outlet import Outlet
-from optimizer.ports import Log
+from optimizer.stream.outage import Outage
+from optimizer.stream.ports import Log
+from optimizer.stream.topic_writer import TopicWriter
 
 # A thread that is busy in Python holds up the event loop for longer than doing its work there, a slice at a time.
 MOST_ON_LOOP, SLICES, SMALLEST_SLICE = 4000, 8, 32
@@ -20,7 +20,7 @@ class Publisher:
         self, log: Log, topic: str, capacity_bytes: int, linger_s: float, on_lost: Callable[[int], None]
     ) -> None:
         self._writer = log.writer()
-        self._outlet = Outlet(log, self._writer, topic)
+        self._topic_writer = TopicWriter(log, self._writer, topic)
         self._capacity, self._linger, self._on_lost = capacity_bytes, linger_s, on_lost
         self._topic, self._outage = topic, Outage(f"Records for {topic} are not being written.")
         self._queued: list[bytes] = []
@@ -75,9 +75,9 @@ class Publisher:
     async def _send(self, values: list[bytes]) -> None:
         self._lane += 1
         if not self._is_connected or len(values) > MOST_ON_LOOP:
-            await asyncio.to_thread(self._outlet.send, values, self._lane)
+            await asyncio.to_thread(self._topic_writer.send, values, self._lane)
             return
         size = max(len(values) // SLICES + 1, SMALLEST_SLICE)
         for start in range(0, len(values), size):
-            self._outlet.send(values[start : start + size], self._lane)
+            self._topic_writer.send(values[start : start + size], self._lane)
             await asyncio.sleep(0)

@@ -3,8 +3,8 @@
 from msgspec import Struct
 from starlette.responses import Response
 
+from optimizer.encoding import encode
 from optimizer.errors import Unusable
-from optimizer.model.messages import encode
 
 JSON = "application/json"
 RETRY_AFTER_S = 2

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from adbandit.api.live import Live
 from adbandit.api.replies import Refusal
-from monitoring.listing import Listed, listing
-from monitoring.report import Report, Timeline, fetch_report
-from monitoring.shortfall import shortfall_notices
+from monitoring.report.listing import Listed, listing
+from monitoring.report.report import Report, Timeline, fetch_report
+from monitoring.report.shortfall import shortfall_notices
 from optimizer.errors import AdbanditError
-from optimizer.model.experiments import Experiment
+from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 
 MOST_WAITING = 64

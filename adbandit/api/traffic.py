@@ -11,10 +11,12 @@ from adbandit.api.live import Live
 from adbandit.api.publisher import Publisher
 from adbandit.api.replies import Refusal
 from monitoring.metrics.server import ServerMetrics
+from optimizer.counts.rows import pack_event
+from optimizer.encoding import DECODE_ERRORS, encode
 from optimizer.errors import Unusable
-from optimizer.model.intake import DECODE_ERRORS, decode, explain, unknown_experiment
-from optimizer.model.journal import pack_event
-from optimizer.model.messages import Click, Impression, Name, Request, encode
+from optimizer.events.admit import decode, explain, unknown_experiment
+from optimizer.events.messages import Click, Impression, Request
+from optimizer.limits import Name
 from optimizer.services import Services
 
 MAX_EVENTS_BYTES = 2**20

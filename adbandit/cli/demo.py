@@ -10,7 +10,7 @@ from adbandit.cli.produce import file_argument, in_flight_option
 from adbandit.cli.report import html_option, show_report
 from adbandit.cli.serve import LOOPBACK, guard_for, port_option
 from adbandit.cli.server_options import typed_server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 from producer.files import FileOptions
 
 
@@ -38,8 +38,8 @@ def demo(
     settings: Settings | None,
 ) -> None:
     """Run producer and optimizer together, then report. Needs no servers."""
-    from adbandit.demo import VISITORS, demo_services, hindsight, run_demo
-    from optimizer.model.experiments import DEFAULT_POLICY
+    from adbandit.runtime.demo import VISITORS, demo_services, hindsight, run_demo
+    from optimizer.experiments.experiment import DEFAULT_POLICY
     from producer.replay import Traffic
 
     if serve and (as_json or html):
@@ -53,7 +53,7 @@ def demo(
     )
     notify(*traffic.notes, f"Running {where}. Nothing is kept.")
     if serve:
-        from adbandit.run_server import listen, serve_demo
+        from adbandit.runtime.server import listen, serve_demo
 
         guard = guard_for(LOOPBACK)
         with listen(LOOPBACK, port) as listener, demo_services(settings) as services:

@@ -26,7 +26,7 @@ def evaluate(
     log: Path, policies: tuple[str, ...], reward: str, seed: int, as_json: bool, file_options: FileOptions
 ) -> None:
     """Estimate from a log what each policy and each ad would have earned."""
-    from adbandit.offline.evaluate.evaluation import evaluate_file
+    from adbandit.evaluate.evaluation import evaluate_file
 
     names = ",".join(policies).replace(",", " ").split()
     evaluation = evaluate_file(log, file_options, names, reward, seed)
@@ -34,6 +34,6 @@ def evaluate(
     if as_json:
         print_json(evaluation)
     else:
-        from adbandit.offline.evaluate.text import render
+        from adbandit.evaluate.text import render
 
         console().print(render(evaluation))

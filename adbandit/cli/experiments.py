@@ -6,7 +6,7 @@ import click
 
 from adbandit.cli.output import console, json_option, print_json
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 
 
 @click.command()
@@ -15,10 +15,10 @@ from adbandit.settings import Settings
 @server_options
 def apply(file: Path, dry_run: bool, settings: Settings) -> None:
     """Create or update the experiments in a TOML file."""
-    from adbandit.connect import connect
-    from optimizer.admin.apply import plan
-    from optimizer.admin.definitions import read_definitions
-    from optimizer.admin.topics import ensure_topics, missing_topics
+    from adbandit.runtime.connect import connect
+    from optimizer.experiments.apply import plan
+    from optimizer.experiments.definitions import read_definitions
+    from optimizer.stream.topics import ensure_topics, missing_topics
 
     definitions = read_definitions(file)
     with connect(settings) as services:
@@ -37,9 +37,9 @@ def apply(file: Path, dry_run: bool, settings: Settings) -> None:
 @server_options
 def experiments(as_json: bool, settings: Settings) -> None:
     """List the experiments."""
-    from adbandit.connect import connect
-    from monitoring.listing import listing
-    from monitoring.terminal import print_listing
+    from adbandit.runtime.connect import connect
+    from monitoring.report.listing import listing
+    from monitoring.report.terminal import print_listing
 
     with connect(settings) as services:
         listed = listing(services.fresh_catalog().experiments.values())
@@ -55,8 +55,8 @@ def experiments(as_json: bool, settings: Settings) -> None:
 @server_options
 def pause(experiment: str, arm: str, settings: Settings) -> None:
     """Take an ad out of rotation."""
-    from adbandit.connect import connect
-    from optimizer.admin.switches import set_paused
+    from adbandit.runtime.connect import connect
+    from optimizer.experiments.switches import set_paused
 
     with connect(settings) as services:
         click.echo(set_paused(services.fresh_catalog(), experiment, arm, True))
@@ -68,8 +68,8 @@ def pause(experiment: str, arm: str, settings: Settings) -> None:
 @server_options
 def resume(experiment: str, arm: str | None, settings: Settings) -> None:
     """Put a paused ad back, or with no ARM reopen an archived experiment."""
-    from adbandit.connect import connect
-    from optimizer.admin.switches import reopen, set_paused
+    from adbandit.runtime.connect import connect
+    from optimizer.experiments.switches import reopen, set_paused
 
     with connect(settings) as services:
         catalog = services.fresh_catalog()
@@ -81,8 +81,8 @@ def resume(experiment: str, arm: str | None, settings: Settings) -> None:
 @server_options
 def archive(experiment: str, settings: Settings) -> None:
     """End an experiment. Its report stays."""
-    from adbandit.connect import connect
-    from optimizer.admin.switches import close
+    from adbandit.runtime.connect import connect
+    from optimizer.experiments.switches import close
 
     with connect(settings) as services:
         click.echo(close(services.fresh_catalog(), experiment))

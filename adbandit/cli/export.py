@@ -6,7 +6,7 @@ import click
 
 from adbandit.cli.output import notify
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 
 
 @click.command()
@@ -15,9 +15,9 @@ from adbandit.settings import Settings
 @server_options
 def export(experiment: str, output: Path | None, settings: Settings) -> None:
     """Write an experiment's joined impressions and clicks as CSV."""
-    from adbandit.connect import connect
+    from adbandit.runtime.connect import connect
     from monitoring.export import export_csv, mismatch
-    from monitoring.report import fetch_report
+    from monitoring.report.report import fetch_report
     from producer.files.cells import protect
 
     with connect(settings) as services:

@@ -4,7 +4,7 @@ import click
 
 from adbandit.cli.output import console, json_option, notify, print_json, progress_bar
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -14,7 +14,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @server_options
 def doctor(as_json: bool, settings: Settings) -> None:
     """Check the set-up. Exits with 1 if there is a problem."""
-    from adbandit.connect import connect
+    from adbandit.runtime.connect import connect
     from monitoring.doctor import examine
 
     with connect(settings) as services:
@@ -37,10 +37,10 @@ def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None
     """Show the records that could not be used, or send them again."""
     from heapq import nlargest
 
-    from adbandit.connect import connect
-    from monitoring.terminal import print_rejections
-    from optimizer.admin.resend import resend_rejected
-    from optimizer.rejections import read_rejections
+    from adbandit.runtime.connect import connect
+    from monitoring.report.terminal import print_rejections
+    from optimizer.events.rejections import read_rejections
+    from optimizer.worker.resend import resend_rejected
 
     with connect(settings) as services:
         if resend:
@@ -66,10 +66,10 @@ def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None
 @server_options
 def rebuild(accept_loss: bool, settings: Settings) -> None:
     """Rebuild Redis from Kafka. Workers may keep running."""
-    from adbandit.connect import connect
-    from adbandit.process import tune_interpreter
-    from optimizer.admin.rebuild import rebuild_store
-    from optimizer.worker.survey import describe_losses
+    from adbandit.runtime.connect import connect
+    from adbandit.runtime.process import tune_interpreter
+    from optimizer.stream.progress import describe_losses
+    from optimizer.worker.rebuild import rebuild_store
 
     tune_interpreter()
     with connect(settings) as services, progress_bar() as bar:

@@ -3,7 +3,7 @@
 import click
 
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 
 
 @click.command()
@@ -20,8 +20,8 @@ from adbandit.settings import Settings
 @server_options
 def optimize(drain: bool, metrics_port: int, metrics_host: str, accept_loss: bool, settings: Settings) -> None:
     """Run a worker. Start more to scale."""
-    from adbandit.connect import connect
-    from adbandit.run_worker import run_worker
+    from adbandit.runtime.connect import connect
+    from adbandit.runtime.worker import run_worker
 
     with connect(settings) as services:
         run_worker(services, metrics_host, metrics_port, drain, accept_loss)

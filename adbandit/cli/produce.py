@@ -9,7 +9,7 @@ import click
 from adbandit.cli.file_options import file_options
 from adbandit.cli.output import notify, progress_bar
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 from producer.files import FileOptions
 
 
@@ -62,8 +62,8 @@ def produce(
     """Replay a file onto Kafka: an outcome matrix, a log or totals."""
     if generate == (csv is not None):
         raise click.UsageError("Give either a CSV file or --generate.")
-    from adbandit.connect import connect
-    from adbandit.process import tune_interpreter
+    from adbandit.runtime.connect import connect
+    from adbandit.runtime.process import tune_interpreter
     from producer.replay import Traffic
     from producer.target import find_or_create
 

@@ -8,10 +8,10 @@ import click
 
 from adbandit.cli.output import console, json_option, notify, print_json
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from monitoring.report import Report, Timeline
+    from monitoring.report.report import Report, Timeline
 
 html_option = click.option(
     "--html",
@@ -26,7 +26,7 @@ def show_report(
     if as_json:
         print_json(report)
     else:
-        from monitoring.terminal import print_report
+        from monitoring.report.terminal import print_report
 
         print_report(console(), report, earnings)
     if html:
@@ -43,9 +43,9 @@ def show_report(
 @server_options
 def report(experiment: str, as_json: bool, html: Path | None, settings: Settings) -> None:
     """Show an experiment's counts, best ad and lift."""
-    from adbandit.connect import connect
-    from monitoring.report import fetch_report
-    from monitoring.shortfall import shortfall_notices
+    from adbandit.runtime.connect import connect
+    from monitoring.report.report import fetch_report
+    from monitoring.report.shortfall import shortfall_notices
 
     with connect(settings) as services:
         found, timeline = fetch_report(services, services.fresh_catalog().require(experiment))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from adbandit.cli.server_options import server_options
-from adbandit.settings import Settings
+from adbandit.runtime.settings import Settings
 
 if TYPE_CHECKING:
     from adbandit.api.guard import Guard
@@ -30,8 +30,8 @@ def guard_for(host: str, no_auth: bool = False, allowed_hosts: tuple[str, ...] =
 @server_options
 def serve(host: str, port: int, no_auth: bool, allow_host: tuple[str, ...], settings: Settings) -> None:
     """Serve decisions, events and live reports over HTTP."""
-    from adbandit.connect import connect
-    from adbandit.run_server import listen, run_server
+    from adbandit.runtime.connect import connect
+    from adbandit.runtime.server import listen, run_server
 
     guard = guard_for(host, no_auth, allow_host)
     with listen(host, port) as listener, connect(settings) as services:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from adbandit.settings import DEFAULT_KAFKA, DEFAULT_NAMESPACE, DEFAULT_REDIS, Settings
+from adbandit.runtime.settings import DEFAULT_KAFKA, DEFAULT_NAMESPACE, DEFAULT_REDIS, Settings
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _COMMON: dict[str, dict[str, Any]] = {

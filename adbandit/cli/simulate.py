@@ -37,7 +37,7 @@ def simulate(
     SCENARIO is a .toml file of your own, a CSV (an outcome matrix, or totals), or one of: restaurants, steady,
     delayed, fatigue, newcomer, tide, outage, live, riser, high, value.
     """
-    from adbandit.offline.simulator.comparison import Overrides, compare, load_scenarios
+    from adbandit.simulate.comparison import Overrides, compare, load_scenarios
 
     names = tuple(",".join(policies).replace(",", " ").split())
     scenarios = load_scenarios(sources, Overrides(names, runs, rounds, batch, ads), file_options)
@@ -49,11 +49,11 @@ def simulate(
     if as_json:
         print_json({"results": [result.summary() for result in results]})
     else:
-        from adbandit.offline.simulator.presentation import table
+        from adbandit.simulate.presentation import table
 
         console().print(table(results))
     if html:
-        from adbandit.offline.simulator.presentation import write_plot
+        from adbandit.simulate.presentation import write_plot
 
         write_plot(results, html)
         notify(f"Wrote {html}")

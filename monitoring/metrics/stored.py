@@ -6,13 +6,13 @@ from threading import Lock
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from monitoring.lift import lift_over_holdout
-from monitoring.report import arm_reports, total_reward
-from optimizer.choosers import Choosers
+from monitoring.report.report import arm_reports, total_reward
+from optimizer.counts.replica import Replica
 from optimizer.errors import AdbanditError
-from optimizer.model.experiments import UNCLAIMED, Experiment
-from optimizer.scoreboard import Scoreboard
+from optimizer.experiments.experiment import UNCLAIMED, Experiment
 from optimizer.services import Services
+from optimizer.serving.choosers import Choosers
+from optimizer.stats.lift import lift_over_holdout
 
 RENEWAL_BURST_S = 1.0
 
@@ -31,8 +31,8 @@ _PER_EXPERIMENT = {
 class StoredMetrics(Collector):
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._scoreboard = Scoreboard(services.store)
-        self._choosers = Choosers(self._scoreboard, services.clock, RENEWAL_BURST_S)
+        self._replica = Replica(services.store)
+        self._choosers = Choosers(self._replica, services.clock, RENEWAL_BURST_S)
         self._one_scrape = Lock()
 
     def describe(self) -> list[GaugeMetricFamily]:
@@ -52,7 +52,7 @@ class StoredMetrics(Collector):
     def _read(self) -> list[GaugeMetricFamily]:
         experiments = list(self._services.catalog.experiments.values())
         health = self._services.store.health()
-        self._scoreboard.fetch([*experiments, UNCLAIMED])
+        self._replica.fetch([*experiments, UNCLAIMED])
         self._choosers.renew(experiments)
         families = {
             name: GaugeMetricFamily(f"adbandit_{name}", description, labels=("experiment", *labels))
@@ -61,9 +61,7 @@ class StoredMetrics(Collector):
         for experiment in experiments:
             for name, labels, value in self._samples(experiment):
                 families[name].add_metric((experiment.name, *labels), value)
-        families["uncounted_events"].add_metric(
-            ("", "rejected"), self._scoreboard.counts(UNCLAIMED).uncounted["rejected"]
-        )
+        families["uncounted_events"].add_metric(("", "rejected"), self._replica.counts(UNCLAIMED).uncounted["rejected"])
         return [
             *families.values(),
             GaugeMetricFamily("adbandit_redis_memory_bytes", "Memory that Redis uses", health.used_bytes),
@@ -72,7 +70,7 @@ class StoredMetrics(Collector):
         ]
 
     def _samples(self, experiment: Experiment) -> Iterator[tuple[str, tuple[str, ...], float]]:
-        counts = self._scoreboard.counts(experiment)
+        counts = self._replica.counts(experiment)
         evidence = counts.evidence(experiment.definition.reward == "value", self._services.now_ms())
         arms = arm_reports(experiment, counts, evidence, self._choosers.current(experiment).serving_shares())
         yield "cumulative_reward", (), total_reward(arms)

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from optimizer.ports import Partition
+from optimizer.stream.ports import Partition
 from optimizer.worker.step import StepResult
 
 OUTCOMES = ("request", "impression", "click", "duplicate", "waiting", "rejected")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from monitoring import wording
 from monitoring.page import text
 from monitoring.page.chart import BEST, FAINT, HEIGHT, RIVAL, Chart, Json, count_axis, figure, leader, most_shown
-from monitoring.report import ArmReport, Report
+from monitoring.report import wording
+from monitoring.report.report import ArmReport, Report
 
 MOST_CHARTED = 20
 MOST_LABELLED = 12

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from monitoring.report import Report
+from monitoring.report.report import Report
 
 Json = dict[str, Any]
 

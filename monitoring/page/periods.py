@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitoring.report import Timeline
-from optimizer.model.evidence import Floats
+from monitoring.report.report import Timeline
+from optimizer.arrays import Floats
 
 MOST_PERIODS = 40
 # Impressions at either end are strays if they are at most this share of all, yet would take up most of the axis.

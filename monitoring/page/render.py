@@ -2,13 +2,13 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitoring import wording
-from monitoring.listing import Listed
 from monitoring.page import assets, text
 from monitoring.page.ad_charts import ad_charts, in_display_order
 from monitoring.page.chart import leader
 from monitoring.page.time_charts import time_charts
-from monitoring.report import Report, Timeline
+from monitoring.report import wording
+from monitoring.report.listing import Listed
+from monitoring.report.report import Report, Timeline
 
 _TEMPLATES = Environment(
     loader=PackageLoader("monitoring.page"),

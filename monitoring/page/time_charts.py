@@ -4,7 +4,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from monitoring import wording
 from monitoring.page import text
 from monitoring.page.chart import (
     AMOUNT_AXIS,
@@ -20,7 +19,8 @@ from monitoring.page.chart import (
     most_shown,
 )
 from monitoring.page.periods import even_periods
-from monitoring.report import Report, Timeline
+from monitoring.report import wording
+from monitoring.report.report import Report, Timeline
 
 PALETTE = ("#6c9bd2", "#f0b35e", "#d9827e", "#a58fcf", "#a9cfe8", "#b89678", "#eab0cb", "#c5cc7a", "#5f7394", "#f3dc94")
 MOST_BANDS = len(PALETTE)

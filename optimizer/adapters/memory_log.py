@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from optimizer.errors import OutOfStep, Unavailable
-from optimizer.ports import Clock, Partition, Records
+from optimizer.stream.ports import Clock, Partition, Records
 
 # An endless demo must not grow without bound, so old records expire by count.
 RETAINED_RECORDS = 200_000

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from optimizer.model.evidence import Bools, Evidence, Floats, Ints
+from optimizer.arrays import Bools, Floats, Ints
+from optimizer.counts.evidence import Evidence
 from optimizer.policies.draw import count_spread
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optimizer.model.evidence import Floats, Ints
+from optimizer.arrays import Floats, Ints
 
 
 def count_spread(shares: Floats, count: int, rng: np.random.Generator) -> Ints:

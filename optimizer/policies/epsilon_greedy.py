@@ -1,6 +1,6 @@
 """The `epsilon-greedy` policy: mostly the best mean so far, and sometimes any arm."""
 
-from optimizer.model.evidence import Bools, Floats
+from optimizer.arrays import Bools, Floats
 from optimizer.policies.base import Policy, highest, normalised, untried_first
 
 EPSILON = 0.1

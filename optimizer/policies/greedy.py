@@ -1,6 +1,6 @@
 """The `greedy` policy: try each arm once, then stay with the one that looked best. A baseline."""
 
-from optimizer.model.evidence import Bools, Floats
+from optimizer.arrays import Bools, Floats
 from optimizer.policies.base import Policy, highest, normalised, untried_first
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optimizer.model.evidence import Evidence, Floats
+from optimizer.arrays import Floats
+from optimizer.counts.evidence import Evidence
 from optimizer.policies.values import dispersion
 
 

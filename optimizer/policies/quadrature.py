@@ -7,7 +7,7 @@ is narrow, so that a subset costs two small matrix products.
 import numpy as np
 from numpy.polynomial import legendre
 
-from optimizer.model.evidence import Bools, Floats
+from optimizer.arrays import Bools, Floats
 from optimizer.policies.base import normalised
 from optimizer.policies.posteriors import Posterior
 

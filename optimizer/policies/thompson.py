@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from optimizer.model.evidence import Bools, Evidence, Floats, Ints
+from optimizer.arrays import Bools, Floats, Ints
+from optimizer.counts.evidence import Evidence
 from optimizer.policies.base import Policy
 from optimizer.policies.posteriors import posterior_of
 from optimizer.policies.quadrature import BestArmOdds, rough_odds

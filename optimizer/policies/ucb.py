@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from optimizer.model.evidence import Bools, Evidence, Floats
+from optimizer.arrays import Bools, Floats
+from optimizer.counts.evidence import Evidence
 from optimizer.policies.base import Policy
 
 BISECTIONS = 60

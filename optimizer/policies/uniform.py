@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optimizer.model.evidence import Bools, Floats
+from optimizer.arrays import Bools, Floats
 from optimizer.policies.base import Policy, normalised
 
 

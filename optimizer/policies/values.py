@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from optimizer.model.evidence import Evidence, Floats
+from optimizer.arrays import Floats
+from optimizer.counts.evidence import Evidence
 
 # Until an arm has a few clicks, allow that one of them may be worth this many typical clicks.
 UNSEEN_VALUE = 30.0

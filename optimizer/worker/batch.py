@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from optimizer.decide import refusal
+from optimizer.counts.rows import REJECTED_ROW, pack_event
+from optimizer.encoding import encode
 from optimizer.errors import Unusable
-from optimizer.model.experiments import UNCLAIMED, Experiment
-from optimizer.model.intake import decode, envelope_of, unknown_experiment
-from optimizer.model.journal import REJECTED_ROW, pack_event
-from optimizer.model.messages import MAX_NAME_LENGTH, MAX_RECORD_BYTES, Rejection, Request, encode
-from optimizer.ports import Lesson, Partition, Records
+from optimizer.events.admit import decode, envelope_of, unknown_experiment
+from optimizer.events.messages import Rejection, Request
+from optimizer.experiments.experiment import UNCLAIMED, Experiment
+from optimizer.limits import MAX_NAME_LENGTH, MAX_RECORD_BYTES
+from optimizer.serving.decide import refusal
+from optimizer.stream.ports import Lesson, Partition, Records
 from optimizer.worker.cursor import Cursor
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from optimizer.ports import Move, Offsets, Partition
+from optimizer.stream.ports import Offsets, OffsetUpdate, Partition
 
 
 @dataclass(slots=True)
@@ -23,10 +23,10 @@ class Cursor:
         learned, answered = self.offsets
         return learned if answered is None else min(learned, answered)
 
-    def move(self, learned: int = 0, answered: int = 0, decisions: Sequence[bytes] = ()) -> Move:
+    def move(self, learned: int = 0, answered: int = 0, decisions: Sequence[bytes] = ()) -> OffsetUpdate:
         """Forward to these offsets. With none given, the move only checks that the store agrees."""
         before = self.offsets
         after = Offsets(
             max(before.learned, learned), None if before.answered is None else max(before.answered, answered)
         )
-        return Move(self.partition, before, after, self.clock, decisions)
+        return OffsetUpdate(self.partition, before, after, self.clock, decisions)

@@ -1,9 +1,9 @@
 """Tells a draining worker when it may stop."""
 
-from optimizer.scan import partitions_of
 from optimizer.services import Services
+from optimizer.stream.progress import Progress
+from optimizer.stream.scan import partitions_of
 from optimizer.worker.step import StepResult, Worker
-from optimizer.worker.survey import Survey
 
 
 class Drain:
@@ -26,8 +26,8 @@ class Drain:
         if not reached:
             return False
         upkeep.commit_group(wait=True)
-        survey = Survey.take(self._services)
+        progress = Progress.measure(self._services)
         return all(
-            min(survey.stored.learned.get(p, -1), survey.group.get(p, survey.starts[p])) >= self._target.get(p, 0)
-            for p in survey.partitions
+            min(progress.stored.learned.get(p, -1), progress.group.get(p, progress.starts[p])) >= self._target.get(p, 0)
+            for p in progress.partitions
         )

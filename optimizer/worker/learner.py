@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from optimizer.model.experiments import UNCLAIMED
-from optimizer.model.messages import encode
-from optimizer.outlet import Outlet
-from optimizer.ports import Lesson, Move, Partition, Receipt, Records, Store, Writer
-from optimizer.scoreboard import Scoreboard
+from optimizer.counts.replica import Replica
+from optimizer.encoding import encode
+from optimizer.experiments.experiment import UNCLAIMED
 from optimizer.services import Services
+from optimizer.stream.ports import CommitResult, Lesson, OffsetUpdate, Partition, Records, Store, Writer
+from optimizer.stream.topic_writer import TopicWriter
 from optimizer.worker.batch import Batch
 from optimizer.worker.cursor import Cursor
 
@@ -21,11 +21,11 @@ class Learner:
     def __init__(self, services: Services, store: Store, writer: Writer) -> None:
         """`store` is the live one, or a draft."""
         self.cursors: dict[Partition, Cursor] = {}
-        self.scoreboard = Scoreboard(store)
+        self.replica = Replica(store)
         self._store = store
         self._catalog = services.catalog
         self._writer = writer
-        self._rejected = Outlet(services.log, writer, services.topics.rejected)
+        self._rejected = TopicWriter(services.log, writer, services.topics.rejected)
         self._now_ms = services.now_ms
         self._overgrown: set[str] = set()
 
@@ -48,7 +48,7 @@ class Learner:
                 cursor.clock = max(cursor.clock, oldest // 1000)
         return batch
 
-    def commit(self, moves: Sequence[Move], lessons: Mapping[str, Lesson]) -> Receipt:
+    def commit(self, moves: Sequence[OffsetUpdate], lessons: Mapping[str, Lesson]) -> CommitResult:
         receipt = self._store.commit(moves, lessons)
         for move in moves:
             self.cursors[move.partition].offsets = move.after
@@ -58,7 +58,7 @@ class Learner:
     def compact(self) -> None:
         if self._overgrown:
             known = (*self._catalog.experiments.values(), UNCLAIMED)
-            self.scoreboard.compact([experiment for experiment in known if experiment.token in self._overgrown])
+            self.replica.compact([experiment for experiment in known if experiment.token in self._overgrown])
             self._overgrown.clear()
 
     def sweep(self, everywhere: Collection[Partition], records: int) -> bool:

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from optimizer.admin.topics import ensure_topics
 from optimizer.errors import Unavailable
-from optimizer.outage import Outage
 from optimizer.services import Services
+from optimizer.stream.outage import Outage
+from optimizer.stream.topics import ensure_topics
 from optimizer.worker.drain import Drain
 from optimizer.worker.step import StepResult, Worker
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from optimizer.ports import Partition, Reader, Records
+from optimizer.stream.ports import Partition, Reader, Records
 from optimizer.worker.batch import Batch
 
 BATCH_RECORDS = 50_000

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Collection, Mapping
 
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.ports import Gap, Move, Offsets, Partition, Store, StoreHealth
-from optimizer.rejections import rejected_since
+from optimizer.events.rejections import rejected_since
 from optimizer.services import Services
+from optimizer.stream.ports import Gap, Offsets, OffsetUpdate, Partition, Store, StoreHealth
+from optimizer.stream.progress import Progress, dated, describe_losses
 from optimizer.worker.cursor import Cursor
-from optimizer.worker.survey import Survey, dated, describe_losses
 
 logger = logging.getLogger(__name__)
 
@@ -21,61 +21,63 @@ def refuse_eviction(health: StoreHealth) -> None:
         )
 
 
-def reconcile(services: Services, accept_loss: bool) -> Survey:
+def reconcile(services: Services, accept_loss: bool) -> Progress:
     """Give every partition offsets in the store that the log can serve, or stop and say what is lost."""
     store = services.store
     refuse_eviction(store.health())
-    survey = Survey.take(services)
-    losses = survey.losses()
+    progress = Progress.measure(services)
+    losses = progress.losses()
     if losses and not accept_loss:
         raise AdbanditError(
             f"{describe_losses(losses)} Nothing was skipped. To keep the counts so far and go on with what Kafka "
             "holds now, run `adbandit optimize --accept-loss` once; the report will note the gap."
         )
-    if forgotten := survey.forgotten:
+    if forgotten := progress.forgotten:
         logger.warning("Redis lacks %s records that workers had finished. Learning them again.", f"{forgotten:,}")
     new = {
-        partition: Offsets(survey.learned(partition), survey.answered(partition))
-        for partition in survey.partitions
-        if partition not in survey.stored.learned or partition not in survey.stored.answered
+        partition: Offsets(progress.learned(partition), progress.answered(partition))
+        for partition in progress.partitions
+        if partition not in progress.stored.learned or partition not in progress.stored.answered
     }
     if not new and not losses:
-        return survey
-    before_our_time = [p for p in new if p not in survey.stored.learned and new[p].learned > 0]
+        return progress
+    before_our_time = [p for p in new if p not in progress.stored.learned and new[p].learned > 0]
     for gap in (*losses, *(Gap("expired", p, 0, new[p].learned) for p in before_our_time)):
         store.record_gap(dated(services, gap))
     store.register(new)
     if losses:
         logger.warning("%s Going on, as asked.", describe_losses(losses))
-        _step_over(store, survey)
-    return Survey.take(services)
+        _step_over(store, progress)
+    return Progress.measure(services)
 
 
-def _step_over(store: Store, survey: Survey) -> None:
+def _step_over(store: Store, progress: Progress) -> None:
     stored = store.progress()
     moves = []
-    for partition in survey.partitions:
+    for partition in progress.partitions:
         before = stored.learned[partition], stored.answered[partition]
-        after = (min(max(offset, survey.starts[partition]), survey.ends[partition]) for offset in before)
-        moves.append(Move(partition, Offsets(*before), Offsets(*after)))
+        after = (min(max(offset, progress.starts[partition]), progress.ends[partition]) for offset in before)
+        moves.append(OffsetUpdate(partition, Offsets(*before), Offsets(*after)))
     store.commit(moves, {})
 
 
 def place_cursors(
     services: Services,
-    survey: Survey,
+    progress: Progress,
     assigned: Collection[tuple[str, int]],
     published: Mapping[Partition, int],
 ) -> dict[Partition, Cursor]:
     """`published` is how far this worker knows that requests were answered, which Kafka may not know yet."""
-    mine = [partition for partition in survey.partitions if (partition.topic, partition.number) in assigned]
-    if len(mine) < len(assigned) or not all(p in survey.stored.learned and p in survey.stored.answered for p in mine):
+    mine = [partition for partition in progress.partitions if (partition.topic, partition.number) in assigned]
+    if len(mine) < len(assigned) or not all(
+        p in progress.stored.learned and p in progress.stored.answered for p in mine
+    ):
         raise OutOfStep
     moves = []
     for partition in mine:
-        before = Offsets(survey.stored.learned[partition], survey.stored.answered[partition])
-        answered = max(survey.answered(partition), published.get(partition, 0), survey.starts[partition])
-        moves.append(Move(partition, before, Offsets(before.learned, min(answered, survey.ends[partition]))))
+        before = Offsets(progress.stored.learned[partition], progress.stored.answered[partition])
+        answered = max(progress.answered(partition), published.get(partition, 0), progress.starts[partition])
+        moves.append(OffsetUpdate(partition, before, Offsets(before.learned, min(answered, progress.ends[partition]))))
     services.store.commit(moves, {})
     replays = {move.partition: move.after.learned for move in moves if move.after.learned < (move.after.answered or 0)}
     rejected = rejected_since(services.log, services.topics.rejected, replays)
@@ -85,7 +87,7 @@ def place_cursors(
             after,
             after.answered or 0,
             rejected.get(partition, {}),
-            survey.stored.clocks.get(partition, 0),
+            progress.stored.clocks.get(partition, 0),
         )
         for partition, _, after, *_ in moves
     }

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from optimizer.choosers import Choosers
-from optimizer.decide import refusal
+from optimizer.encoding import encode
 from optimizer.errors import OutOfStep, Unavailable
-from optimizer.model.messages import encode
-from optimizer.outlet import Outlet
-from optimizer.ports import Lesson, Partition
 from optimizer.services import Services
+from optimizer.serving.choosers import Choosers
+from optimizer.serving.decide import refusal
+from optimizer.stream.ports import Lesson, Partition
+from optimizer.stream.topic_writer import TopicWriter
 from optimizer.worker.batch import Batch
 from optimizer.worker.learner import Learner
 from optimizer.worker.read_ahead import ReadAhead
@@ -50,10 +50,10 @@ class Worker:
         self._accept_loss = accept_loss
         # In a backlog, this process has the next batch to prepare.
         self._writer = log.writer(offload=1)
-        self._decisions = Outlet(log, self._writer, topics.decisions)
+        self._decisions = TopicWriter(log, self._writer, topics.decisions)
         self._synced_at = -np.inf
         self._learner = Learner(services, services.store, self._writer)
-        self._choosers = Choosers(self._learner.scoreboard, services.clock, RENEWAL_BURST_S)
+        self._choosers = Choosers(self._learner.replica, services.clock, RENEWAL_BURST_S)
         self._clicked: set[str] = set()
         self._reader = ReadAhead(log.group_reader(topics.group, topics.events), self._learner.sort)
         self.upkeep = Upkeep(services, self._reader, self._learner)
@@ -118,7 +118,7 @@ class Worker:
         ]
         if due:
             self._clicked.difference_update(experiment.token for experiment in due)
-            self._learner.scoreboard.fetch(due)
+            self._learner.replica.fetch(due)
             self._choosers.renew(due)
         pending = {}
         for name, asked in batch.asked.items():
@@ -145,17 +145,17 @@ class Worker:
     def _recover(self) -> None:
         self._catalog.sync()
         assigned = self._reader.assignment()
-        survey = reconcile(self._services, self._accept_loss)
+        progress = reconcile(self._services, self._accept_loss)
         # The option covers the loss that the user was told about, not later ones.
         self._accept_loss = False
-        cursors = place_cursors(self._services, survey, assigned, self.upkeep.published)
+        cursors = place_cursors(self._services, progress, assigned, self.upkeep.published)
         self._learner.cursors = cursors
         unsure = [
-            p for p, cursor in cursors.items() if (cursor.offsets.answered or 0) > self._published(p, survey.group)
+            p for p, cursor in cursors.items() if (cursor.offsets.answered or 0) > self._published(p, progress.group)
         ]
         self._publish({partition: self._services.store.stored_decisions(partition) for partition in unsure})
         self._reader.seek({partition: cursor.position for partition, cursor in cursors.items()})
-        self.upkeep.restart(survey.partitions)
+        self.upkeep.restart(progress.partitions)
         self._in_step = True
 
     def _published(self, partition: Partition, group: dict[Partition, int]) -> int:

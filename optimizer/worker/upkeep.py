@@ -1,9 +1,9 @@
 """What a worker does between batches: group offsets, quiet partitions, compaction and expiry."""
 
 from optimizer.errors import OutOfStep
-from optimizer.ports import Partition
-from optimizer.scan import partitions_of
 from optimizer.services import Services
+from optimizer.stream.ports import Partition
+from optimizer.stream.scan import partitions_of
 from optimizer.worker.learner import Learner
 from optimizer.worker.read_ahead import ReadAhead
 

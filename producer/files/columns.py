@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optimizer.errors import AdbanditError
-from optimizer.model.messages import MAX_ARMS, MAX_NAME_LENGTH
+from optimizer.limits import MAX_ARMS, MAX_NAME_LENGTH
 from producer.files.cells import restore
 from producer.files.table import Block, Table, listed, quoted
 

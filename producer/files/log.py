@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from optimizer.model.messages import Group
+from optimizer.events.messages import Group
 from producer.files.footer import without_footer
 from producer.files.layout import Layout
 from producer.files.log_rows import LogParser, Rows, line_numbers

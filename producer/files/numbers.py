@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from optimizer.model.messages import MAX_COUNT, MAX_VALUE
+from optimizer.limits import MAX_COUNT, MAX_VALUE
 from producer.files.columns import BadCell, Floats
 from producer.files.conventions import ConventionColumn
 from producer.files.table import Table

@@ -12,7 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from optimizer.errors import AdbanditError
-from optimizer.model.messages import MAX_SEQ
+from optimizer.limits import MAX_SEQ
 from producer.files.columns import Floats
 from producer.files.layout import Layout
 from producer.files.table import Block

@@ -10,7 +10,7 @@ from operator import sub
 import numpy as np
 from dateutil import parser
 
-from optimizer.model.messages import MIN_TS
+from optimizer.limits import MIN_TS
 from producer.files.columns import BadCell, Floats
 from producer.files.conventions import ConventionColumn
 from producer.files.table import Block, Table

@@ -8,8 +8,8 @@ import pytest
 from optimizer.adapters.kafka.log import KafkaLog
 from optimizer.adapters.memory_log import MemoryLog
 from optimizer.errors import OutOfStep, Unavailable
-from optimizer.model.access import KafkaAccess
-from optimizer.scan import scan, scan_retained
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.scan import scan, scan_retained
 from tests.support.cluster import eventually
 
 

@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 
 from optimizer.adapters.redis.store import RedisStore
+from optimizer.counts.replica import Replica
+from optimizer.counts.rows import pack_event
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.model.experiments import Definition, Experiment
-from optimizer.model.journal import pack_event
-from optimizer.model.messages import Click, Impression
-from optimizer.ports import Lesson, Move, Offsets, Partition
-from optimizer.scoreboard import Scoreboard
+from optimizer.events.messages import Click, Impression
+from optimizer.experiments.experiment import Definition, Experiment
+from optimizer.stream.ports import Lesson, Offsets, OffsetUpdate, Partition
 
 ADS = Experiment("ads", Definition(("a",)))
 FIRST, SECOND = (Partition("events", "id", number) for number in range(2))
@@ -40,30 +40,33 @@ def shown(views):
     return [Impression("ads", str(view), "a") for view in views]
 
 
-def impressions(scoreboard):
-    scoreboard.fetch([ADS])
-    return scoreboard.counts(ADS).evidence(False, 0).impressions.sum()
+def impressions(replica):
+    replica.fetch([ADS])
+    return replica.counts(ADS).evidence(False, 0).impressions.sum()
 
 
 def set_clocks(store, clocks):
-    store.commit([Move(partition, Offsets(0, 0), Offsets(0, 0), clock) for partition, clock in clocks.items()], {})
+    store.commit(
+        [OffsetUpdate(partition, Offsets(0, 0), Offsets(0, 0), clock) for partition, clock in clocks.items()], {}
+    )
 
 
 @pytest.mark.parametrize("believed", [Offsets(1, 0), Offsets(0, 1)])
 def test_nothing_is_written_unless_every_offset_is_as_expected(store, believed):
     with pytest.raises(OutOfStep):
         store.commit(
-            [Move(FIRST, Offsets(0, 0), Offsets(5, 5)), Move(SECOND, believed, Offsets(5, 5))], lessons(*shown([1]))
+            [OffsetUpdate(FIRST, Offsets(0, 0), Offsets(5, 5)), OffsetUpdate(SECOND, believed, Offsets(5, 5))],
+            lessons(*shown([1])),
         )
     assert store.progress().learned == {FIRST: 0, SECOND: 0}
-    assert (impressions(Scoreboard(store)), store.health().remembered_ids) == (0, 0)
+    assert (impressions(Replica(store)), store.health().remembered_ids) == (0, 0)
 
 
 def test_decisions_stay_until_answered_moves_again(store):
-    store.commit([Move(FIRST, Offsets(0, 0), Offsets(2, 2), decisions=[b"one", b"two"])], {})
-    store.commit([Move(FIRST, Offsets(2, 2), Offsets(4, 2))], {})
+    store.commit([OffsetUpdate(FIRST, Offsets(0, 0), Offsets(2, 2), decisions=[b"one", b"two"])], {})
+    store.commit([OffsetUpdate(FIRST, Offsets(2, 2), Offsets(4, 2))], {})
     assert store.stored_decisions(FIRST) == [b"one", b"two"]
-    store.commit([Move(FIRST, Offsets(4, 2), Offsets(4, 4))], {})
+    store.commit([OffsetUpdate(FIRST, Offsets(4, 2), Offsets(4, 4))], {})
     assert store.stored_decisions(FIRST) == []
 
 
@@ -88,21 +91,21 @@ def test_the_slowest_partition_holds_back_expiry(store):
 
 
 def test_readers_agree_through_compaction_by_another(store):
-    compactor, other = Scoreboard(store), Scoreboard(store)
+    compactor, other = Replica(store), Replica(store)
     for total in (10, 20, 30):
         store.commit([], lessons(*shown(range(total - 10, total))))
         stale = other.bookmarks([ADS])[ADS.token]
         compactor.compact([ADS])
         assert store.compact(ADS.token, stale, b"must not be stored") == stale
-        assert impressions(compactor) == impressions(other) == impressions(Scoreboard(store)) == total
+        assert impressions(compactor) == impressions(other) == impressions(Replica(store)) == total
 
 
 def test_a_draft_is_invisible_until_promoted_and_yields_to_a_newer_one(store):
-    reader = Scoreboard(store)
+    reader = Replica(store)
     store.commit([], lessons(*shown([1])))
     older, draft = store.draft(), store.draft()
     draft.register({FIRST: Offsets(0, None)})
-    draft.commit([Move(FIRST, Offsets(0, None), Offsets(3, None))], lessons(*shown([1, 2, 3])))
+    draft.commit([OffsetUpdate(FIRST, Offsets(0, None), Offsets(3, None))], lessons(*shown([1, 2, 3])))
     with pytest.raises(AdbanditError, match="Another rebuild"):
         older.promote()
     older.tidy()

@@ -8,8 +8,8 @@ import pytest
 from optimizer.adapters.kafka.log import KafkaLog
 from optimizer.adapters.kafka.paired_writer import LARGE_FLUSH
 from optimizer.errors import Unavailable
-from optimizer.model.access import KafkaAccess
-from optimizer.scan import scan_retained
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.scan import scan_retained
 from tests.support.cluster import eventually
 
 VALUES = [b"%d" % number for number in range(LARGE_FLUSH)]

@@ -8,9 +8,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from adbandit.connect import connect
-from adbandit.settings import Settings
-from optimizer.scan import partitions_of
+from adbandit.runtime.connect import connect
+from adbandit.runtime.settings import Settings
+from optimizer.stream.scan import partitions_of
 from optimizer.worker.step import Worker
 from tests.support.cluster import click, request
 

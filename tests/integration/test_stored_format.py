@@ -13,7 +13,7 @@ import pytest
 
 from optimizer.adapters.redis.scripts import FORMAT
 from optimizer.adapters.redis.store import RedisStore
-from optimizer.admin.switches import close, set_paused
+from optimizer.experiments.switches import close, set_paused
 from tests.support.cluster import click, impression
 from tests.support.rig import Rig
 from tests.support.servers import Redis

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from optimizer.model.evidence import Evidence
-from optimizer.model.history import Clicked, History, Shown
+from optimizer.counts.evidence import Evidence
+from optimizer.counts.history import Clicked, History, Shown
 
 MINUTE = 60_000
 

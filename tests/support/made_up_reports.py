@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from monitoring.report import build_report
-from optimizer.model.counts import Counts
-from optimizer.model.experiments import Definition, Experiment
-from optimizer.model.journal import GROUP_BITS, GROUPS, MICROS, ROW, Kind
+from monitoring.report.report import build_report
+from optimizer.counts.counts import Counts
+from optimizer.counts.rows import GROUP_BITS, GROUPS, MICROS, ROW, Kind
+from optimizer.experiments.experiment import Definition, Experiment
 
 START = 1_767_225_600_000
 DAY = 86_400_000

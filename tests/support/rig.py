@@ -6,15 +6,14 @@ from unittest.mock import patch
 import msgspec
 import numpy as np
 
-from monitoring.report import fetch_report
+from monitoring.report.report import fetch_report
 from optimizer.adapters.memory_log import MemoryLog
 from optimizer.adapters.redis.store import RedisStore
-from optimizer.admin.apply import plan
-from optimizer.admin.definitions import checked_definition
-from optimizer.admin.topics import ensure_topics
-from optimizer.model.topics import Topics
-from optimizer.scan import scan_retained
+from optimizer.experiments.apply import plan
+from optimizer.experiments.definitions import checked_definition
 from optimizer.services import Services
+from optimizer.stream.scan import scan_retained
+from optimizer.stream.topics import Topics, ensure_topics
 from optimizer.worker.drain import Drain
 from optimizer.worker.read_ahead import BATCH_RECORDS
 from optimizer.worker.step import Worker

@@ -2,11 +2,11 @@
 
 import pytest
 
-from optimizer.admin.definitions import read_definitions
-from optimizer.admin.switches import close, set_paused
-from optimizer.catalog import Catalog, Defined, Paused
 from optimizer.errors import AdbanditError
-from optimizer.model.experiments import Definition, arm_code
+from optimizer.experiments.catalog import Catalog, Defined, Paused
+from optimizer.experiments.definitions import read_definitions
+from optimizer.experiments.experiment import Definition, arm_code
+from optimizer.experiments.switches import close, set_paused
 from tests.support.rig import Rig
 
 GOOD = '[experiments.spring]\narms = ["a", "b"]\n'

@@ -1,7 +1,7 @@
 """When shares are worked out again."""
 
 from optimizer import choosers
-from optimizer.scoreboard import Scoreboard
+from optimizer.counts.replica import Replica
 from tests.support.cluster import impression
 from tests.support.rig import Rig
 
@@ -35,13 +35,13 @@ def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
         rig.now += 0.01
         return rig.now
 
-    scoreboard = Scoreboard(rig.services.store)
-    kept = choosers.Choosers(scoreboard, slow_clock, burst_s=0.005)
+    replica = Replica(rig.services.store)
+    kept = choosers.Choosers(replica, slow_clock, burst_s=0.005)
     for experiment in experiments:
         kept.current(experiment)
     rig.send(impression(1, "a", name) for name in "xyz")
     rig.drain()
-    scoreboard.fetch(experiments)
+    replica.fetch(experiments)
     assert kept.renew(experiments) == experiments[1:]
     rig.now += 0.1
     assert kept.renew(experiments) == experiments[2:]

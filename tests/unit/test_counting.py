@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from optimizer.admin.switches import set_paused
+from optimizer.experiments.switches import set_paused
 from tests.support.cluster import click, impression
 from tests.support.oracle import HOUR, MINUTE
 from tests.support.rig import Rig

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from optimizer.admin.switches import close, reopen, set_paused
-from optimizer.decide import with_floor
-from optimizer.model.counts import LAPSE_MS
+from optimizer.counts.counts import LAPSE_MS
+from optimizer.experiments.switches import close, reopen, set_paused
 from optimizer.policies import POLICIES
+from optimizer.serving.decide import with_floor
 from tests.support.rig import Rig
 
 ARMS = ["a", "b", "c"]

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from adbandit.cli.main import main
 from adbandit.cli.output import console as new_console
-from monitoring.listing import listing
-from monitoring.terminal import print_listing
-from optimizer.model.experiments import Definition, Experiment
+from monitoring.report.listing import listing
+from monitoring.report.terminal import print_listing
+from optimizer.experiments.experiment import Definition, Experiment
 from tests.support.textbook import ADS_SHOWN, ucb_choices, write_matrix
 
 

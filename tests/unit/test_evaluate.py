@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from adbandit.cli.main import main
-from adbandit.offline.evaluate.evaluation import DEFAULT_POLICIES, judge
-from adbandit.offline.evaluate.logged import Logged
-from adbandit.offline.evaluate.replay import replay
+from adbandit.evaluate.evaluation import DEFAULT_POLICIES, judge
+from adbandit.evaluate.logged import Logged
+from adbandit.evaluate.replay import replay
 from optimizer.policies import POLICIES
 
 RATES = np.array([0.02, 0.04, 0.06, 0.12])

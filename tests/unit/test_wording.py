@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from monitoring import wording
-from monitoring.lift import Lift
-from monitoring.report import ArmReport, Report
+from monitoring.report import wording
+from monitoring.report.report import ArmReport, Report
+from optimizer.stats.lift import Lift
 from tests.support.made_up_reports import ads, made_up
 from tests.support.servers.programs import ROOT
 

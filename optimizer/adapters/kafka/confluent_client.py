@@ -16,8 +16,8 @@ from optimizer.adapters.kafka.connection import (
     bad_session_timeout,
 )
 from optimizer.errors import AdbanditError, OutOfStep, Unavailable
-from optimizer.model.access import KafkaAccess
-from optimizer.ports import Partition, Records
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.ports import Partition, Records
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._MAX_POLL_EXCEEDED)
 _REFUSALS = (

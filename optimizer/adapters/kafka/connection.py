@@ -10,7 +10,7 @@ from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
 from optimizer.errors import AdbanditError, Unavailable
-from optimizer.model.access import KafkaAccess
+from optimizer.stream.access import KafkaAccess
 
 REQUEST_TIMEOUT_MS = 5000
 DELIVERY_TIMEOUT_MS = 10_000

@@ -12,8 +12,8 @@ from kafka.admin import ConfigResource
 from optimizer.adapters.kafka.connection import open_client, translated
 from optimizer.adapters.kafka.paired_writer import PairedWriter
 from optimizer.errors import AdbanditError
-from optimizer.model.access import KafkaAccess
-from optimizer.ports import Partition, Reader, Writer
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.ports import Partition, Reader, Writer
 
 _CLIENTS = {"kafka-python": "python_client", "confluent": "confluent_client"}
 

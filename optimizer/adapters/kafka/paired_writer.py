@@ -9,8 +9,8 @@ from typing import Any
 
 from optimizer.adapters.kafka.python_client import KafkaWriter
 from optimizer.errors import AdbanditError, Unavailable
-from optimizer.model.access import KafkaAccess
-from optimizer.ports import Partition
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.ports import Partition
 
 LARGE_FLUSH = 5000
 # Longer than the helper's own timeouts together.

@@ -23,8 +23,8 @@ from optimizer.adapters.kafka.connection import (
     translated,
 )
 from optimizer.errors import OutOfStep
-from optimizer.model.access import KafkaAccess
-from optimizer.ports import Partition, Records
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.ports import Partition, Records
 
 JOIN_PATIENCE_S = 3
 _NO_POSITION = errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError, errors.LogTruncationError

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from optimizer.model.journal import Kind
+from optimizer.counts.rows import Kind
 
 # The version of everything stored in Redis. A change needs a migration from every released one.
 FORMAT = "1"

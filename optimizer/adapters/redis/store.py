@@ -13,17 +13,17 @@ from xxhash import xxh3_128_hexdigest
 
 from optimizer.adapters.redis.connection import connect, connect_embedded, translated, unknown_format
 from optimizer.adapters.redis.scripts import FORMAT, script_sources
+from optimizer.counts.rows import ROW, rows_of, stamp_row
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.model.journal import ROW, rows_of, stamp_row
-from optimizer.ports import (
+from optimizer.stream.ports import (
     Bookmark,
+    CommitResult,
     Gap,
     Lesson,
-    Move,
     Offsets,
+    OffsetUpdate,
     Partition,
-    Progress,
-    Receipt,
+    StoredOffsets,
     StoreHealth,
     Tail,
 )
@@ -51,7 +51,7 @@ class RedisStore:
     def in_process(cls, namespace: str) -> "RedisStore":
         return cls(connect_embedded(), namespace, embedded=True)
 
-    def progress(self) -> Progress:
+    def progress(self) -> StoredOffsets:
         with translated(self._client):
             state = self._state()
             # A full Redis refuses transactions. Offsets that moved meanwhile fail the next commit's check.
@@ -60,7 +60,7 @@ class RedisStore:
                 together.hgetall(key)
             *hashes, gaps = together.smembers(state + "gaps").execute()
         learned, answered, clocks = map(_by_partition, hashes)
-        return Progress(learned, answered, clocks, [msgspec.json.decode(gap, type=Gap) for gap in sorted(gaps)])
+        return StoredOffsets(learned, answered, clocks, [msgspec.json.decode(gap, type=Gap) for gap in sorted(gaps)])
 
     def register(self, offsets: Mapping[Partition, Offsets]) -> None:
         with translated(self._client):
@@ -89,7 +89,7 @@ class RedisStore:
         lines: bytes = lz4.block.decompress(packed) if packed else b""
         return lines.splitlines()
 
-    def commit(self, moves: Sequence[Move], lessons: Mapping[str, Lesson]) -> Receipt:
+    def commit(self, moves: Sequence[OffsetUpdate], lessons: Mapping[str, Lesson]) -> CommitResult:
         arguments: list[bytes | str | int] = [stamp_row(), len(moves)]
         for partition, before, after, clock, decisions in moves:
             offsets = ("" if offset is None else offset for offset in (*before, *after))
@@ -105,7 +105,7 @@ class RedisStore:
             raise AdbanditError(_DRAFT_GONE) if self._draft else OutOfStep()
         *counts, clicked, overgrown = reply
         outcomes = dict(zip(("impression", "click", "duplicate", "waiting"), counts, strict=True))
-        return Receipt(outcomes, [token.decode() for token in clicked], [token.decode() for token in overgrown])
+        return CommitResult(outcomes, [token.decode() for token in clicked], [token.decode() for token in overgrown])
 
     def read(self, bookmarks: Mapping[str, Bookmark]) -> dict[str, Tail]:
         reply = self._run("read", b"".join(_pack_bookmark(t.encode(), *mark) for t, mark in bookmarks.items()))

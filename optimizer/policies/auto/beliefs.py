@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimizer.model.evidence import Evidence
+from optimizer.counts.evidence import Evidence
 from optimizer.policies.auto.changes import Changes, contrast_edges, suspect_anything, weigh_changes
 from optimizer.policies.auto.drops import suspect_drops
 from optimizer.policies.auto.pool import pool_of

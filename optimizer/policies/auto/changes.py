@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimizer.model.evidence import Floats
+from optimizer.arrays import Floats
 from optimizer.policies.auto.drops import Suspicion
 from optimizer.policies.auto.tally import Array, over_arms, over_buckets, window
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from optimizer.model.buckets import present_of
-from optimizer.model.evidence import Floats
-from optimizer.model.history import DELAY_EDGES, History
+from optimizer.arrays import Floats
+from optimizer.counts.buckets import present_of
+from optimizer.counts.history import DELAY_EDGES, History
 
 # The first bin holds clicks that come with their impression, so it has arrived at any age.
 LOWER_EDGES = np.append(-np.inf, DELAY_EDGES[:-1])[:, None]

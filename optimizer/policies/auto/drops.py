@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimizer.model.evidence import Bools
+from optimizer.arrays import Bools
 from optimizer.policies.auto.tally import Array, over_arms, window
 
 BUCKETS_BEFORE, BUCKETS_AFTER = 7, 10

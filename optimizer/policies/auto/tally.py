@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optimizer.model.evidence import Evidence, Floats
+from optimizer.arrays import Floats
+from optimizer.counts.evidence import Evidence
 from optimizer.policies.auto.delay import arrived_share
 from optimizer.policies.values import dispersion
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from optimizer.model.history import Clicked, History, Shown
+from optimizer.counts.history import Clicked, History, Shown
 from optimizer.policies.auto.beliefs import beliefs_of, find_changes
 from optimizer.policies.auto.delay import arrived_share
 from optimizer.policies.auto.drops import suspect_drops

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from optimizer.model.history import History
+from optimizer.counts.history import History
 from optimizer.policies import POLICIES
 from optimizer.policies.draw import draw_spread
 from tests.support.evidence import shares_of, timeline, totals

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from optimizer.model.buckets import MOST_BUCKETS
-from optimizer.model.history import Clicked, History, Shown
+from optimizer.counts.buckets import MOST_BUCKETS
+from optimizer.counts.history import Clicked, History, Shown
 from tests.support.evidence import timeline
 
 YEAR = 365 * 86_400_000

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from adbandit.offline.simulator.markets import Tide
+from adbandit.simulate.markets import Tide
 from benchmarks.winner import first_winners
-from optimizer.policies.verdict import even_split_reward, likeliest_best, winner
+from optimizer.stats.verdict import even_split_reward, likeliest_best, winner
 from tests.support.evidence import everyone, timeline
 
 DAY = (np.arange(50) < 25)[:, None]

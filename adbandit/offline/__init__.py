@@ -1,1 +1,0 @@
-"""Simulation and off-policy evaluation. Needs no servers."""

@@ -1,0 +1,1 @@
+"""Settings, connections, and the processes that the commands run."""

@@ -1,0 +1,117 @@
+"""The whole pipeline in one process."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from adbandit.runtime.connect import connect, embedded
+from adbandit.runtime.settings import Settings
+from monitoring.report.report import Report, Timeline, fetch_report
+from monitoring.report.wording import LOGGED
+from optimizer.errors import AdbanditError
+from optimizer.experiments.apply import plan
+from optimizer.experiments.experiment import Definition, Experiment
+from optimizer.policies import POLICIES
+from optimizer.services import Services
+from optimizer.stream.topics import ensure_topics
+from optimizer.worker.drain import Drain
+from optimizer.worker.loop import POLL_S
+from optimizer.worker.step import Worker
+from producer.replay import Traffic
+
+NAME = "demo"
+VISITORS = 10_000
+SECONDS_PER_VISITOR = 0.002
+
+
+class VisitorClock:
+    """Moves with the visitors and not with the machine's speed, so that a seed fixes the whole run."""
+
+    def __init__(self) -> None:
+        self._start = time.time() // 3600 * 3600
+        self.visitors = 0
+
+    def __call__(self) -> float:
+        return self._start + self.visitors * SECONDS_PER_VISITOR
+
+
+@contextmanager
+def demo_services(servers: Settings | None, clock: Callable[[], float] = time.time) -> Iterator[Services]:
+    """Embedded, or on the given servers in a namespace that is deleted afterwards."""
+    if servers is None:
+        with embedded(clock) as services:
+            yield services
+        return
+    with connect(servers.in_namespace(f"adbandit-demo-{secrets.token_hex(6)}")) as services:
+        # Both must answer before anything is created that would have to be deleted.
+        services.store.health()
+        services.fresh_catalog()
+        try:
+            yield services
+        finally:
+            services.log.delete(services.topics.names, services.topics.group)
+            services.store.erase()
+
+
+def create_experiment(services: Services, traffic: Traffic, policy: str, holdout: float = 0) -> Experiment:
+    if policy not in POLICIES:
+        raise AdbanditError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
+    valued = traffic.recorded is not None and traffic.recorded.has_value
+    definition = Definition(traffic.arms, policy, "value" if valued else "click", holdout=holdout)
+    ensure_topics(services.log, services.topics)
+    services.catalog.record(plan(services.catalog, {NAME: definition}).changes)
+    return services.catalog.experiments[NAME]
+
+
+def run_demo(
+    traffic: Traffic,
+    policy: str,
+    in_flight: int | None,
+    seed: int | None,
+    servers: Settings | None,
+    on_progress: Callable[[int], None],
+) -> tuple[Report, Timeline]:
+    clock = VisitorClock()
+    timeout = POLL_S if servers else 0
+    with demo_services(servers, time.time if servers or traffic.recorded else clock) as services:
+        experiment = create_experiment(services, traffic, policy)
+        with closing(Worker(services, np.random.default_rng(seed))) as worker:
+            for clock.visitors in traffic.replay(services, experiment, in_flight):
+                worker.step(timeout)
+                on_progress(clock.visitors)
+            is_drained = Drain(services)
+            while not is_drained(worker, worker.step(timeout)):
+                pass
+        report, timeline = fetch_report(services, experiment)
+    if traffic.recorded:
+        report.policy = LOGGED
+        report.notices.append(
+            "These counts are as the file logged them: no policy of ours chose these ads. "
+            "For a log of impressions, `adbandit evaluate FILE` estimates what each policy would have earned."
+        )
+    else:
+        _use_true_even_split(report, timeline, sum(traffic.column_totals) / len(traffic.arms))
+    return report, timeline
+
+
+def _use_true_even_split(report: Report, timeline: Timeline, total: float) -> None:
+    """A matrix knows what the report can only estimate."""
+    scale = total / (report.even_split_reward or 1)
+    timeline.cumulative_even_split = [scale * reward for reward in timeline.cumulative_even_split]
+    report.even_split_reward = total
+
+
+def hindsight(report: Report, traffic: Traffic) -> list[str]:
+    """A matrix knows what every ad would have earned, so these need no estimate."""
+    if not traffic.column_totals:
+        return []
+    by_chance, best = report.even_split_reward, max(traffic.column_totals)
+    gain = f" ({report.clicks / by_chance - 1:+.0%} for {report.policy})" if by_chance else ""
+    return [
+        f"{report.policy} earned {report.clicks:,} clicks from {report.impressions:,} visitors.",
+        f"Random choice would average {by_chance:,.0f}{gain}.",
+        f"The best ad in hindsight, {traffic.arms[traffic.column_totals.index(best)]}, would have earned {best:,}.",
+    ]

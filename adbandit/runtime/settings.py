@@ -1,0 +1,82 @@
+"""Where the servers are, and which names adbandit uses on them."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from optimizer.errors import AdbanditError
+from optimizer.stream.access import KafkaAccess
+from optimizer.stream.topics import Topics
+
+DEFAULT_KAFKA = "127.0.0.1:9092"
+DEFAULT_REDIS = "redis://127.0.0.1:6379"
+DEFAULT_NAMESPACE = "adbandit"
+
+# Kafka's rule for topic names. It also keeps a namespace from reaching into another's Redis keys.
+_NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
+_SERVER = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:(?P<port>\d{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Settings:
+    kafka: KafkaAccess
+    redis_url: str = field(repr=False)
+    namespace: str
+    topics: Topics
+
+    @classmethod
+    def of(cls, **options: Any) -> "Settings":
+        """From the command line's options, by their names. Any may be missing or None."""
+        given = {name: value for name, value in options.items() if value is not None}
+        namespace = _checked_name("--namespace", given.get("namespace", DEFAULT_NAMESPACE))
+        return cls(_kafka_access(given), given.get("redis", DEFAULT_REDIS), namespace, _topics(namespace, given))
+
+    def in_namespace(self, namespace: str) -> "Settings":
+        return replace(self, namespace=namespace, topics=Topics.of(namespace))
+
+
+def _checked_name(option: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise AdbanditError(f"{option} takes 1 to 200 letters, digits, dots, dashes and underscores, not {name!r}.")
+    return name
+
+
+def _topics(namespace: str, given: dict[str, Any]) -> Topics:
+    usual = Topics.of(namespace)
+    events = given["events_topic"].split(",") if "events_topic" in given else usual.events
+    topics = Topics(
+        events=tuple(_checked_name("--events-topic", name.strip()) for name in events),
+        decisions=_checked_name("--decisions-topic", given.get("decisions_topic", usual.decisions)),
+        rejected=_checked_name("--rejected-topic", given.get("rejected_topic", usual.rejected)),
+        experiments=_checked_name("--experiments-topic", given.get("experiments_topic", usual.experiments)),
+        group=given.get("group", usual.group),
+    )
+    if len(set(topics.names)) < len(topics.names):
+        raise AdbanditError(f"Each topic needs a name of its own, but they are {', '.join(topics.names)}.")
+    return topics
+
+
+def _kafka_access(given: dict[str, Any]) -> KafkaAccess:
+    servers = [server.strip() for server in given.get("kafka", DEFAULT_KAFKA).split(",")]
+    if not all((match := _SERVER.fullmatch(server)) and int(match["port"] or 0) < 2**16 for server in servers):
+        # Not echoed, because a mistaken URL may hold a password.
+        raise AdbanditError("--kafka takes host:port, or several with commas between them, and no scheme or password.")
+    credentials = "kafka_username" in given or "kafka_password" in given
+    certificates = "kafka_ca" in given or "kafka_cert" in given
+    # A password never travels in the clear unless the protocol is chosen so.
+    protocol = given.get("kafka_protocol", "SASL_SSL" if credentials else "SSL" if certificates else "PLAINTEXT")
+    access = KafkaAccess(
+        servers=",".join(servers),
+        client=given.get("kafka_client", KafkaAccess.client),
+        protocol=protocol,
+        mechanism=given.get("kafka_mechanism", KafkaAccess.mechanism),
+        username=given.get("kafka_username"),
+        password=given.get("kafka_password"),
+        ca_file=given.get("kafka_ca"),
+        cert_file=given.get("kafka_cert"),
+        key_file=given.get("kafka_key"),
+        session_timeout_ms=given.get("session_timeout_ms", KafkaAccess.session_timeout_ms),
+    )
+    if access.uses_sasl and not (access.username and access.password):
+        raise AdbanditError(f"{protocol} needs both --kafka-username and ADBANDIT_KAFKA_PASSWORD.")
+    return access

@@ -1,0 +1,1 @@
+"""An experiment's report, and its wording."""

@@ -1,1 +1,0 @@
-"""What an operator changes: experiments, pauses, stored state."""

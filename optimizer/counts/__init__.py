@@ -1,0 +1,1 @@
+"""What was learned: the stored rows, and the tables that they add up to."""

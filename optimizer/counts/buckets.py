@@ -1,0 +1,66 @@
+"""Where time is cut into buckets: finely for recent traffic, coarsely for old.
+
+Width and age are measured in impressions, so that one rule suits a visitor a minute and 100,000 a second.
+Buckets avoid spanning a silence: one that reached a stray timestamp in the future would swallow all until then.
+"""
+
+import numpy as np
+
+from optimizer.arrays import Bools, Floats, Ints
+
+MOST_BUCKETS = 64
+# Merging copies every count, so it makes room for several batches at once.
+BUCKETS_AFTER_MERGE = 56
+# A bucket compares arms with each other, which takes more than a few impressions.
+FEW_IMPRESSIONS = 50
+SILENCE_MS = 1000
+
+
+def cut_new_buckets(at: Ints, count: Floats, starts: Ints) -> tuple[Ints, Ints]:
+    """Starts and ends of buckets for rows that lie outside the existing ones, which begin at `starts`."""
+    if at.min() == at.max():
+        return at[:1], at[:1] + 1
+    order = np.argsort(at, kind="stable")
+    at, count = at[order], count[order]
+    size = max(FEW_IMPRESSIONS, 2 * np.sqrt(len(at)), count.sum() / 1000)
+    distinct = _changes(at)
+    at, before = at[distinct], (count.cumsum() - count)[distinct]
+    cuts = _changes(before // size + np.searchsorted(starts, at))
+    gaps = np.diff(at)
+    longest = np.argsort(gaps)[-BUCKETS_AFTER_MERGE:]
+    cuts[longest[gaps[longest] > SILENCE_MS] + 1] = True
+    return at[cuts], at[np.roll(cuts, -1)] + 1
+
+
+def plan_merge(sizes: Floats, starts: Ints, ends: Ints) -> Ints:
+    """The index of the first bucket of each group that is to become one."""
+    first = np.arange(len(sizes))
+    while len(first) > BUCKETS_AFTER_MERGE:
+        last = np.append(first[1:], len(sizes)) - 1
+        cost = _merge_cost(np.add.reduceat(sizes, first), starts[first], ends[last])
+        cheapest = np.argsort(cost)[: min(len(first) - BUCKETS_AFTER_MERGE, len(first) // 4)]
+        # Of two cheap pairs that share a bucket, only the cheaper merges in this round.
+        taken: set[int] = set()
+        for pair in cheapest.tolist():
+            if pair - 1 not in taken and pair + 1 not in taken:
+                taken.add(pair)
+        first = np.delete(first, [pair + 1 for pair in taken])
+    return first
+
+
+def present_of(sizes: Floats, ends: Ints) -> int:
+    """How far traffic has come, leaving out its last few impressions, whose clocks may be wrong."""
+    return int(ends[np.searchsorted(sizes.cumsum(), sizes.sum() - FEW_IMPRESSIONS)])
+
+
+def _merge_cost(sizes: Floats, starts: Ints, ends: Ints) -> Floats:
+    """For each pair of neighbours: their width over their age, and a surcharge for spanning a silence."""
+    age = sizes.sum() - sizes.cumsum()[1:]
+    silence = starts[1:] - ends[:-1]
+    elapsed = np.abs(present_of(sizes, ends) - ends[:-1]) + silence + SILENCE_MS
+    cost: Floats = (sizes[:-1] + sizes[1:]) / (age + 40 * FEW_IMPRESSIONS) + (silence / elapsed) ** 4
+    return cost
+
+
+def _changes(values: Ints | Floats) -> Bools:
+    return np.concatenate(([True], values[1:] != values[:-1]))

@@ -1,0 +1,1 @@
+"""Messages, sources and their codecs, admission and rejections."""

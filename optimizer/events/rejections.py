@@ -1,0 +1,41 @@
+"""Reads the rejected topic."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from optimizer.encoding import DECODE_ERRORS
+from optimizer.events.messages import Rejection
+from optimizer.stream.ports import Log, Partition
+from optimizer.stream.scan import partitions_of, scan_retained
+
+_decode_rejection = msgspec.json.Decoder(Rejection).decode
+
+
+def origin_of(rejection: Rejection) -> Partition:
+    return Partition(rejection.topic, rejection.topic_id, rejection.partition)
+
+
+def read_rejections(log: Log, topic: str) -> Iterator[Rejection]:
+    """Each once, although a crash can publish one twice."""
+    seen: defaultdict[Partition, set[int]] = defaultdict(set)
+    for records in scan_retained(log, partitions_of(log, topic)):
+        for value in records.values:
+            # An existing topic may hold other programs' records too.
+            with suppress(*DECODE_ERRORS):
+                rejection = _decode_rejection(value or b"")
+                if rejection.offset not in (offsets := seen[origin_of(rejection)]):
+                    offsets.add(rejection.offset)
+                    yield rejection
+
+
+def rejected_since(log: Log, topic: str, starts: Mapping[Partition, int]) -> dict[Partition, dict[int, str]]:
+    """For each partition, the rejected offsets from its start on, with the experiment each was counted against."""
+    found: dict[Partition, dict[int, str]] = {partition: {} for partition in starts}
+    for rejection in read_rejections(log, topic) if starts else ():
+        origin = origin_of(rejection)
+        if origin in starts and rejection.offset >= starts[origin]:
+            found[origin][rejection.offset] = rejection.experiment or ""
+    return found

@@ -1,0 +1,1 @@
+"""Definitions, the catalog that holds them, and the changes that an operator makes."""

@@ -1,1 +1,0 @@
-"""Messages, experiments and counts. No I/O."""

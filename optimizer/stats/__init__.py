@@ -1,0 +1,1 @@
+"""What a report may claim: the best ad, the winner, lift and intervals."""

@@ -1,0 +1,1 @@
+"""The ports to Kafka and Redis, scans of a topic, and progress."""
