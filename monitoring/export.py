@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import IO, NamedTuple
 
-from optimizer.counts.counts import in_window
+from optimizer.counts.journal import in_window
 from optimizer.counts.rows import MICROS, pack_event
 from optimizer.errors import Unusable
 from optimizer.events.admit import decode

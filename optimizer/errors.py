@@ -16,7 +16,9 @@ class OutOfStep(Exception):
 class Unusable(Exception):
     """One record cannot be used. `reason` is a fixed word for programs, `detail` a sentence for people."""
 
-    def __init__(self, reason: str, detail: str) -> None:
+    def __init__(self, reason: str, detail: str, record: bytes | None = None) -> None:
+        """`record` is what may be kept of it, where that is not the record itself."""
         super().__init__(detail)
+        self.record = record
         self.reason = reason
         self.detail = detail

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from optimizer.experiments.catalog import Catalog
-from optimizer.stream.ports import Clock, Log, Store
+from optimizer.stream.ports import Clock, Log
+from optimizer.stream.store import Store
 from optimizer.stream.topics import Topics
 
 

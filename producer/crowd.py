@@ -91,7 +91,7 @@ class Crowd:
             feedback.append(encode(shown))
             self.served += 1
             if visitor[self._columns[decision.arm]]:
-                feedback.append(encode(Click(self._experiment, decision.id)))
+                feedback.append(encode(Click(decision.id, self._experiment)))
                 self.clicks += 1
         return feedback
 

@@ -19,7 +19,7 @@ def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, r
     """Yields the rows acknowledged so far."""
     rows = _log_rows(experiment, file) if isinstance(file, Log) else _totals_rows(experiment, file)
     pace, sent = Pace(rate), 0
-    with closing(services.log.writer(offload=0.5)) as writer:
+    with closing(services.log.writer()) as writer:
         topic = TopicWriter(services.log, writer, services.topics.events[0])
         while sent < file.rows and (some := list(islice(rows, pace.allow(ROWS_PER_FLUSH)))):
             try:
@@ -48,7 +48,7 @@ def _log_rows(experiment: str, file: Log) -> Iterator[tuple[bytes, ...]]:
             view = view or f"{source}-{seq}"
             shown = encode(Impression(experiment, view, arm, probability, group, ts=ts, source=source, seq=seq))
             if clicked:
-                yield shown, encode(Click(experiment, view, value, ts=ts, source=source, seq=seq + 1))
+                yield shown, encode(Click(view, experiment, value, ts=ts, source=source, seq=seq + 1))
             else:
                 yield (shown,)
 

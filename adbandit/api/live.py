@@ -13,10 +13,10 @@ from optimizer.errors import AdbanditError, OutOfStep
 from optimizer.events.messages import Decision, Request
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
-from optimizer.serving.choosers import Choosers
 from optimizer.serving.decide import refusal
+from optimizer.serving.decider import Decider
 from optimizer.stream.outage import Outage
-from optimizer.stream.ports import Bookmark, Lesson, Tail
+from optimizer.stream.store import Bookmark, Tail
 from optimizer.stream.topics import ensure_topics
 
 REFRESH_S = 0.25
@@ -74,7 +74,7 @@ class Live:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._replica = Replica(services.store)
-        self._choosers = Choosers(self._replica, services.clock, RENEWAL_BURST_S)
+        self._choosers = Decider(self._replica, services.clock, RENEWAL_BURST_S)
         self._rng = np.random.default_rng()
         self._asked: set[str] = set()
         self._outdated: set[str] = set()
@@ -116,7 +116,7 @@ class Live:
         experiments, now_ms = self.experiments, self._services.now_ms()
         asked, self._asked = self._asked, set()
         pending = {
-            experiments[name].token: Lesson(rows=rows)
+            experiments[name].token: rows
             for name in asked
             if (rows := self._choosers.current(experiments[name]).take_pending_rows(now_ms))
         }
@@ -126,11 +126,11 @@ class Live:
         self._outdated |= asked | {experiment.name for experiment in running if experiment.token in tails}
         self._renew()
 
-    def _exchange(self, pending: dict[str, Lesson], bookmarks: dict[str, Bookmark]) -> dict[str, Tail]:
+    def _exchange(self, pending: dict[str, list[bytes]], bookmarks: dict[str, Bookmark]) -> dict[str, Tail]:
         if pending:
             # There is nowhere to note them before the first worker has run.
             with suppress(OutOfStep):
-                self._services.store.commit([], pending)
+                self._services.store.append(pending)
         return self._services.store.read(bookmarks)
 
 

@@ -7,11 +7,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from monitoring.report.report import arm_reports, total_reward
+from optimizer.counts.evidence import evidence_of
 from optimizer.counts.replica import Replica
 from optimizer.errors import AdbanditError
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
 from optimizer.services import Services
-from optimizer.serving.choosers import Choosers
+from optimizer.serving.decider import Decider
 from optimizer.stats.lift import lift_over_holdout
 
 RENEWAL_BURST_S = 1.0
@@ -32,7 +33,7 @@ class StoredMetrics(Collector):
     def __init__(self, services: Services) -> None:
         self._services = services
         self._replica = Replica(services.store)
-        self._choosers = Choosers(self._replica, services.clock, RENEWAL_BURST_S)
+        self._decider = Decider(self._replica, services.clock, RENEWAL_BURST_S)
         self._one_scrape = Lock()
 
     def describe(self) -> list[GaugeMetricFamily]:
@@ -53,7 +54,7 @@ class StoredMetrics(Collector):
         experiments = list(self._services.catalog.experiments.values())
         health = self._services.store.health()
         self._replica.fetch([*experiments, UNCLAIMED])
-        self._choosers.renew(experiments)
+        self._decider.renew(experiments)
         families = {
             name: GaugeMetricFamily(f"adbandit_{name}", description, labels=("experiment", *labels))
             for name, (labels, description) in _PER_EXPERIMENT.items()
@@ -71,8 +72,8 @@ class StoredMetrics(Collector):
 
     def _samples(self, experiment: Experiment) -> Iterator[tuple[str, tuple[str, ...], float]]:
         counts = self._replica.counts(experiment)
-        evidence = counts.evidence(experiment.definition.reward == "value", self._services.now_ms())
-        arms = arm_reports(experiment, counts, evidence, self._choosers.current(experiment).serving_shares())
+        evidence = evidence_of(counts, experiment.definition.reward, self._services.now_ms())
+        arms = arm_reports(experiment, counts, evidence, self._decider.serving_shares(experiment))
         yield "cumulative_reward", (), total_reward(arms)
         for arm in arms:
             for field in ("share", "impressions", "clicks", "probability"):

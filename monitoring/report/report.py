@@ -9,15 +9,15 @@ import numpy as np
 from msgspec import Struct
 
 from optimizer.counts.counts import Counts
-from optimizer.counts.evidence import Evidence
+from optimizer.counts.evidence import Evidence, evidence_of
 from optimizer.counts.replica import Replica
-from optimizer.experiments.experiment import UNCLAIMED, Experiment
+from optimizer.experiments.experiment import UNCLAIMED, Experiment, Reward
 from optimizer.services import Services
-from optimizer.serving.decide import Chooser
+from optimizer.serving.decide import serving_shares
 from optimizer.stats.lift import Z_95, Lift, lift_over_holdout
 from optimizer.stats.verdict import even_split_reward, likeliest_best, winner
-from optimizer.stream.ports import Gap
 from optimizer.stream.progress import describe_losses
+from optimizer.stream.store import Gap
 
 
 class ArmReport(Struct):
@@ -32,7 +32,7 @@ class ArmReport(Struct):
     ctr_low: float
     ctr_high: float
     probability: float
-    status: Literal["active", "paused", "retired"]
+    status: Literal["active", "paused", "retired", "fallback"]
 
 
 class Report(Struct):
@@ -45,7 +45,7 @@ class Report(Struct):
     winner: str | None
     arms: list[ArmReport]
     events: dict[str, int]
-    maximises: Literal["click", "value"]
+    maximises: Reward
     archived: bool
     holdout: float
     # An estimate of what an even split over the ads running at each time would have earned.
@@ -81,8 +81,8 @@ def build_report(
 ) -> tuple[Report, Timeline]:
     definition, history = experiment.definition, counts.history
     valued = definition.reward == "value"
-    evidence = counts.evidence(valued, now_ms, with_history=True)
-    arms = arm_reports(experiment, counts, evidence, Chooser(experiment, counts, now_ms).serving_shares())
+    evidence = evidence_of(counts, definition.reward, now_ms)
+    arms = arm_reports(experiment, counts, evidence, serving_shares(experiment, counts, now_ms))
     # An archived experiment serves nothing, but still has a best ad.
     contenders = np.array([arm.status == "active" for arm in arms])
     judged = (contenders & (evidence.impressions > 0)).any()

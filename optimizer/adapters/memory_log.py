@@ -67,7 +67,7 @@ class MemoryLog:
     def group_reader(self, group: str, topics: Sequence[str]) -> "_Reader":
         return _Reader(self, group, topics)
 
-    def writer(self, offload: float = 0) -> "MemoryLog":
+    def writer(self) -> "MemoryLog":
         return self
 
     def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:

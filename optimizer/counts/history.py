@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.buckets import MOST_BUCKETS, cut_new_buckets, plan_merge
+from optimizer.counts.facts import Facts
 
 # Upper edges of the click-delay histogram in milliseconds: two bins an octave, up to a year.
 DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
@@ -70,6 +71,20 @@ class History:
             self._add_clicks(clicked)
         if len(self.starts) > MOST_BUCKETS:
             self._merge()
+
+    def add_facts(self, facts: Facts) -> None:
+        shown, clicked = facts.only(facts.impressions != 0), facts.only((facts.clicks != 0) | (facts.micros != 0))
+        self.add(
+            Shown(shown.shown_at, shown.arm, shown.impressions.astype(np.float64)),
+            Clicked(clicked.shown_at, clicked.arm, clicked.clicks.astype(np.float64), clicked.value, clicked.delay),
+        )
+
+    def merge(self, other: Self) -> None:
+        bucket, arm = other.impressions.nonzero()
+        at, unknown = other.starts[bucket], np.full(len(arm), np.nan)
+        clicked = Clicked(at, arm, other.clicks[bucket, arm], other.reward[bucket, arm], unknown)
+        self.add(Shown(at, arm, other.impressions[bucket, arm]), clicked)
+        self.delays += other.delays
 
     def select(self, columns: Sequence[int] | Ints) -> Self:
         """A copy with these columns, where -1 stands for a new arm."""

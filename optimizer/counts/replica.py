@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from optimizer.counts.counts import Counts
+from optimizer.counts.journal import fold
 from optimizer.experiments.experiment import Experiment
-from optimizer.stream.ports import Bookmark, Store, Tail
+from optimizer.stream.store import Bookmark, Store, Tail
 
 
 @dataclass(slots=True)
@@ -51,9 +52,9 @@ class Replica:
         if copy.counts is None:
             copy.counts = Counts.from_snapshot(copy.snapshot) if copy.snapshot else Counts()
             copy.snapshot = b""
-        copy.counts.arrange(experiment)
+        copy.counts.arrange(experiment.codes.values())
         if copy.rows:
-            copy.counts.add(b"".join(copy.rows), experiment.window_ms)
+            fold(copy.counts, b"".join(copy.rows), experiment)
             copy.rows = []
         return copy.counts
 

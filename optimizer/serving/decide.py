@@ -8,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from optimizer.arrays import Bools, Floats, Ints
 from optimizer.counts.counts import Counts
+from optimizer.counts.evidence import evidence_of
 from optimizer.counts.rows import decided_row
 from optimizer.errors import AdbanditError
 from optimizer.events.messages import Decision, Group, Request
@@ -76,7 +77,7 @@ class Chooser:
     def __init__(self, experiment: Experiment, counts: Counts, now_ms: int) -> None:
         self.experiment = experiment
         self._kind = policy_of(experiment)
-        self._evidence = counts.evidence(experiment.definition.reward == "value", now_ms, self._kind.uses_history)
+        self._evidence = evidence_of(counts, experiment.definition.reward, now_ms)
         self._policy: Policy | None = self._kind(self._evidence)
         self.impressions = float(self._evidence.impressions.sum())
         self._width = len(counts.codes)
@@ -193,3 +194,7 @@ class Chooser:
         mask = np.zeros(self._width, np.bool_)
         mask[list(columns.values()) if eligible is None else [columns[a] for a in eligible if a in columns]] = True
         return mask
+
+
+def serving_shares(experiment: Experiment, counts: Counts, now_ms: int) -> dict[str, float]:
+    return Chooser(experiment, counts, now_ms).serving_shares()

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from optimizer.counts.counts import Counts
-from optimizer.counts.rows import GROUPS
+from optimizer.counts.facts import GROUPS
 
 Z_95 = 1.959964
 _COMPARED = [GROUPS.index("bandit"), GROUPS.index("holdout")]
@@ -26,7 +26,7 @@ class Lift(Struct):
 
 def lift_over_holdout(counts: Counts, valued: bool) -> Lift | None:
     """A Mantel-Haenszel ratio over periods, so a holdout that began late is compared only with its own time."""
-    history = counts.group_history
+    history = counts.groups.history
     shown = history.impressions[:, _COMPARED]
     if not shown[:, 1].any():
         return None
@@ -37,7 +37,7 @@ def lift_over_holdout(counts: Counts, valued: bool) -> Lift | None:
     weighted = (weights * reward).sum(0)
     if not weighted.all():
         return Lift(None, None, None, *totals)
-    variance_per_reward = (counts.group_squares[_COMPARED] / rewards if valued else 1) - rewards / impressions
+    variance_per_reward = (counts.groups.squares[_COMPARED] / rewards if valued else 1) - rewards / impressions
     error = math.sqrt(max(((weights**2 * reward).sum(0) * variance_per_reward / weighted**2).sum(), 0))
     ratio = float(weighted[0] / weighted[1])
     return Lift(ratio - 1, ratio * math.exp(-Z_95 * error) - 1, ratio * math.exp(Z_95 * error) - 1, *totals)

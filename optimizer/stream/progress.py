@@ -8,8 +8,9 @@ from typing import Self
 from msgspec.structs import replace
 
 from optimizer.services import Services
-from optimizer.stream.ports import Gap, Partition, StoredOffsets
+from optimizer.stream.ports import Partition
 from optimizer.stream.scan import partitions_of, scan
+from optimizer.stream.store import Gap, StoredOffsets
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from optimizer.events.messages import Rejection, Request
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
 from optimizer.limits import MAX_NAME_LENGTH, MAX_RECORD_BYTES
 from optimizer.serving.decide import refusal
-from optimizer.stream.ports import Lesson, Partition, Records
+from optimizer.stream.ports import Partition, Records
+from optimizer.stream.store import Lesson
 from optimizer.worker.cursor import Cursor
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from optimizer.stream.ports import Offsets, OffsetUpdate, Partition
+from optimizer.stream.ports import Partition
+from optimizer.stream.store import Offsets, OffsetUpdate
 
 
 @dataclass(slots=True)

@@ -6,7 +6,8 @@ from optimizer.counts.replica import Replica
 from optimizer.encoding import encode
 from optimizer.experiments.experiment import UNCLAIMED
 from optimizer.services import Services
-from optimizer.stream.ports import CommitResult, Lesson, OffsetUpdate, Partition, Records, Store, Writer
+from optimizer.stream.ports import Partition, Records, Writer
+from optimizer.stream.store import CommitResult, Lesson, OffsetUpdate, Store
 from optimizer.stream.topic_writer import TopicWriter
 from optimizer.worker.batch import Batch
 from optimizer.worker.cursor import Cursor

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from optimizer.errors import AdbanditError
 from optimizer.events.rejections import rejected_since
 from optimizer.services import Services
-from optimizer.stream.ports import Gap, Offsets, Partition, Reader
+from optimizer.stream.ports import Partition, Reader
 from optimizer.stream.progress import Progress, dated, describe_losses
 from optimizer.stream.scan import scan
+from optimizer.stream.store import Gap, Offsets
 from optimizer.worker.cursor import Cursor
 from optimizer.worker.learner import Learner
 from optimizer.worker.recovery import refuse_eviction

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from optimizer.errors import AdbanditError, OutOfStep
 from optimizer.events.rejections import rejected_since
 from optimizer.services import Services
-from optimizer.stream.ports import Gap, Offsets, OffsetUpdate, Partition, Store, StoreHealth
+from optimizer.stream.ports import Partition
 from optimizer.stream.progress import Progress, dated, describe_losses
+from optimizer.stream.store import Gap, Offsets, OffsetUpdate, Store, StoreHealth
 from optimizer.worker.cursor import Cursor
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,10 @@ import numpy as np
 from optimizer.encoding import encode
 from optimizer.errors import OutOfStep, Unavailable
 from optimizer.services import Services
-from optimizer.serving.choosers import Choosers
 from optimizer.serving.decide import refusal
-from optimizer.stream.ports import Lesson, Partition
+from optimizer.serving.decider import Decider
+from optimizer.stream.ports import Partition
+from optimizer.stream.store import Lesson
 from optimizer.stream.topic_writer import TopicWriter
 from optimizer.worker.batch import Batch
 from optimizer.worker.learner import Learner
@@ -48,12 +49,11 @@ class Worker:
             rng,
         )
         self._accept_loss = accept_loss
-        # In a backlog, this process has the next batch to prepare.
-        self._writer = log.writer(offload=1)
+        self._writer = log.writer()
         self._decisions = TopicWriter(log, self._writer, topics.decisions)
         self._synced_at = -np.inf
         self._learner = Learner(services, services.store, self._writer)
-        self._choosers = Choosers(self._learner.replica, services.clock, RENEWAL_BURST_S)
+        self._decider = Decider(self._learner.replica, services.clock, RENEWAL_BURST_S, rng)
         self._clicked: set[str] = set()
         self._reader = ReadAhead(log.group_reader(topics.group, topics.events), self._learner.sort)
         self.upkeep = Upkeep(services, self._reader, self._learner)
@@ -114,22 +114,21 @@ class Worker:
             experiment
             for name, asked in batch.asked.items()
             if (experiment := experiments.get(name))
-            and self._choosers.is_due(experiment, len(asked.requests), experiment.token in self._clicked)
+            and self._decider.is_due(experiment, len(asked.requests), experiment.token in self._clicked)
         ]
         if due:
             self._clicked.difference_update(experiment.token for experiment in due)
             self._learner.replica.fetch(due)
-            self._choosers.renew(due)
+            self._decider.renew(due)
         pending = {}
         for name, asked in batch.asked.items():
             if name in experiments:
                 # A large batch takes a while, and a pause must not wait for the next.
                 self._sync_catalog()
-                now_ms = self._services.now_ms()
-                chooser = self._choosers.current(self._catalog.experiments[name])
-                decisions = chooser.decide(asked.requests, now_ms, self._rng)
-                if rows := chooser.take_pending_rows(now_ms):
-                    pending[chooser.experiment.token] = Lesson(rows=rows)
+                experiment = self._catalog.experiments[name]
+                decisions = self._decider.decide(experiment, asked.requests)
+                if rows := self._decider.take_pending_rows(experiment):
+                    pending[experiment.token] = Lesson(rows=rows)
             else:
                 decisions = [refusal(request, "unknown_experiment") for request in asked.requests]
             for outbox, decision in zip(asked.outboxes, decisions, strict=True):

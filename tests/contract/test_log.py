@@ -104,9 +104,8 @@ def test_a_group_reader_reads_only_from_where_it_is_put(log, namespace, partitio
     assert log.group_offsets(namespace, [partitions[0]._replace(topic_id="another")]) == {}
 
 
-@pytest.mark.parametrize("offload", [0, 1])
-def test_a_record_that_is_not_delivered_is_an_error(log, partitions, offload):
-    with closing(log.writer(offload)) as writer:
+def test_a_record_that_is_not_delivered_is_an_error(log, partitions):
+    with closing(log.writer()) as writer:
         writer.send(partitions[1], [b"first"])
         writer.flush()
         with pytest.raises(Unavailable):

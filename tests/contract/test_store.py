@@ -10,7 +10,8 @@ from optimizer.counts.rows import pack_event
 from optimizer.errors import AdbanditError, OutOfStep
 from optimizer.events.messages import Click, Impression
 from optimizer.experiments.experiment import Definition, Experiment
-from optimizer.stream.ports import Lesson, Offsets, OffsetUpdate, Partition
+from optimizer.stream.ports import Partition
+from optimizer.stream.store import Lesson, Offsets, OffsetUpdate
 
 ADS = Experiment("ads", Definition(("a",)))
 FIRST, SECOND = (Partition("events", "id", number) for number in range(2))
@@ -42,7 +43,7 @@ def shown(views):
 
 def impressions(replica):
     replica.fetch([ADS])
-    return replica.counts(ADS).evidence(False, 0).impressions.sum()
+    return replica.counts(ADS).totals.impressions.sum()
 
 
 def set_clocks(store, clocks):
@@ -78,7 +79,7 @@ def test_ids_are_found_as_the_table_grows_and_shrinks(store):
     while store.sweep([FIRST, SECOND], 10, 20_000):
         pass
     assert store.health().remembered_ids == 100
-    outcomes = store.commit([], lessons(*(Click("ads", str(view)) for view in range(650, 850)))).outcomes
+    outcomes = store.commit([], lessons(*(Click(str(view), "ads") for view in range(650, 850)))).outcomes
     assert (outcomes["click"], outcomes["waiting"]) == (100, 100)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from monitoring.report.report import build_report
 from optimizer.counts.counts import Counts
-from optimizer.counts.rows import GROUP_BITS, GROUPS, MICROS, ROW, Kind
+from optimizer.counts.facts import GROUPS, MICROS, Facts
 from optimizer.experiments.experiment import Definition, Experiment
 
 START = 1_767_225_600_000
@@ -26,16 +26,16 @@ def made_up(arms, *, visitors=50_000, span=DAY, periods=50, times=None, name="sp
     rates = rng.uniform(0.01, 0.04, len(codes))
     rates[len(arms) - 1] = 0.06
     holdout = experiment.definition.holdout
-    counts = Counts()
-    counts.arrange(experiment)
+    counts = Counts.of(experiment)
     times = times or dict.fromkeys(START + np.arange(periods) * span // periods, visitors // periods)
     for step, (at, crowd) in enumerate(times.items()):
         weights = rates ** (10 * step / len(times))
         for group, part, shares in (("bandit", 1 - holdout, weights), ("holdout", holdout, np.ones(len(codes)))):
-            rows = np.zeros(len(codes), ROW)
-            rows["kind"], rows["shown"], rows["arm"] = Kind.TOTALS, at, codes << GROUP_BITS | GROUPS.index(group)
-            rows["count"] = rng.multinomial(round(crowd * part), shares / shares.sum())
-            rows["clicked"] = rng.binomial(rows["count"], rates)
-            rows["value"] = rows["clicked"] * int(2.5 * MICROS)
-            counts.add(rows[rows["count"] > 0].tobytes(), experiment.window_ms)
+            shown = rng.multinomial(round(crowd * part), shares / shares.sum())
+            clicks = rng.binomial(shown, rates)
+            value = {"micros": clicks * int(2.5 * MICROS), "squares": clicks * 2.5**2}
+            facts = Facts.of(
+                range(len(codes)), at, group=GROUPS.index(group), impressions=shown, clicks=clicks, **value
+            )
+            counts.add(facts.only(shown > 0))
     return build_report(experiment, counts, int(max(times)))

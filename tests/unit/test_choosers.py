@@ -1,7 +1,7 @@
 """When shares are worked out again."""
 
-from optimizer import choosers
 from optimizer.counts.replica import Replica
+from optimizer.serving import decider as choosers
 from tests.support.cluster import impression
 from tests.support.rig import Rig
 
@@ -36,7 +36,7 @@ def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
         return rig.now
 
     replica = Replica(rig.services.store)
-    kept = choosers.Choosers(replica, slow_clock, burst_s=0.005)
+    kept = choosers.Decider(replica, slow_clock, burst_s=0.005)
     for experiment in experiments:
         kept.current(experiment)
     rig.send(impression(1, "a", name) for name in "xyz")

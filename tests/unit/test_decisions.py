@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from optimizer.counts.counts import LAPSE_MS
+from optimizer.counts.pending import LAPSE_MS
 from optimizer.experiments.switches import close, reopen, set_paused
 from optimizer.policies import POLICIES
 from optimizer.serving.decide import with_floor

@@ -10,7 +10,6 @@ from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from optimizer.adapters.kafka.connection import open_client, translated
-from optimizer.adapters.kafka.paired_writer import PairedWriter
 from optimizer.errors import AdbanditError
 from optimizer.stream.access import KafkaAccess
 from optimizer.stream.ports import Partition, Reader, Writer
@@ -93,9 +92,7 @@ class KafkaLog:
         reader: Reader = self._client.KafkaReader(self._access, group, topics)
         return reader
 
-    def writer(self, offload: float = 0) -> Writer:
-        if offload and self._access.client == "kafka-python":
-            return PairedWriter(self._access, offload)
+    def writer(self) -> Writer:
         writer: Writer = self._client.KafkaWriter(self._access)
         return writer
 

@@ -15,14 +15,14 @@ from optimizer.adapters.redis.connection import connect, connect_embedded, trans
 from optimizer.adapters.redis.scripts import FORMAT, script_sources
 from optimizer.counts.rows import ROW, rows_of, stamp_row
 from optimizer.errors import AdbanditError, OutOfStep
-from optimizer.stream.ports import (
+from optimizer.stream.ports import Partition
+from optimizer.stream.store import (
     Bookmark,
     CommitResult,
     Gap,
     Lesson,
     Offsets,
     OffsetUpdate,
-    Partition,
     StoredOffsets,
     StoreHealth,
     Tail,
@@ -106,6 +106,9 @@ class RedisStore:
         *counts, clicked, overgrown = reply
         outcomes = dict(zip(("impression", "click", "duplicate", "waiting"), counts, strict=True))
         return CommitResult(outcomes, [token.decode() for token in clicked], [token.decode() for token in overgrown])
+
+    def append(self, rows: Mapping[str, Sequence[bytes]]) -> None:
+        self.commit([], {token: Lesson(rows=list(some)) for token, some in rows.items()})
 
     def read(self, bookmarks: Mapping[str, Bookmark]) -> dict[str, Tail]:
         reply = self._run("read", b"".join(_pack_bookmark(t.encode(), *mark) for t, mark in bookmarks.items()))

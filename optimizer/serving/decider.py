@@ -1,9 +1,12 @@
 """Keeps a chooser for each experiment, as fresh as a fixed part of the time allows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from optimizer.counts.replica import Replica
+from optimizer.events.messages import Decision, Request
 from optimizer.experiments.experiment import Experiment
 from optimizer.serving.decide import Chooser, policy_of
 from optimizer.stream.ports import Clock
@@ -25,16 +28,27 @@ class _Kept:
     allowance: float
 
 
-class Choosers:
+class Decider:
     """Does no I/O: callers bring the replica up to date. A change of definition always takes effect."""
 
-    def __init__(self, replica: Replica, clock: Clock, burst_s: float) -> None:
+    def __init__(self, replica: Replica, clock: Clock, burst_s: float, rng: np.random.Generator | None = None) -> None:
+        self._rng = rng or np.random.default_rng()
         self._replica = replica
         self._clock = clock
         self._burst = burst_s
         self._credit = burst_s
         self._credited_at = clock()
         self._kept: dict[str, _Kept] = {}
+
+    def decide(self, experiment: Experiment, requests: Sequence[Request]) -> list[Decision]:
+        """A decision for each request, or for each of its slots, in order."""
+        return self.current(experiment).decide(requests, int(self._clock() * 1000), self._rng)
+
+    def take_pending_rows(self, experiment: Experiment) -> list[bytes]:
+        return self.current(experiment).take_pending_rows(int(self._clock() * 1000))
+
+    def serving_shares(self, experiment: Experiment) -> dict[str, float]:
+        return self.current(experiment).serving_shares()
 
     def current(self, experiment: Experiment) -> Chooser:
         kept = self._kept.get(experiment.name)
