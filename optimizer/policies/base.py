@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optimizer.arrays import Bools, Floats, Ints
 from optimizer.counts.evidence import Evidence
@@ -20,6 +21,11 @@ class Policy(ABC):
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
 
+    @property
+    def uses_cells(self) -> bool:
+        """Whether `shares_for` depends on its cells. It may turn true as the evidence grows."""
+        return False
+
     @abstractmethod
     def shares(self, eligible: Bools, batch: int) -> Floats:
         """Each arm's probability in the next `batch` decisions.
@@ -27,6 +33,10 @@ class Policy(ABC):
         `eligible` is (..., arms), broadcasts against the evidence, and has a True in every row.
         Rows of the result sum to 1, and are exactly zero for arms that aren't eligible.
         """
+
+    def shares_for(self, eligible: Bools, batch: int, cells: NDArray[np.void] | None = None) -> Floats:
+        """The same for particular visitors: `eligible` is (requests, arms), and `cells` has a CELL for each request."""
+        return self.shares(eligible, batch)
 
     def allocate(self, eligible: Bools, batch: int, rng: np.random.Generator) -> Ints:
         """How often each arm is drawn in a batch: all that the simulator needs."""
