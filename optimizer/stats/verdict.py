@@ -4,11 +4,7 @@ import numpy as np
 
 from optimizer.arrays import Bools, Floats, Ints
 from optimizer.counts.evidence import Evidence
-from optimizer.policies.auto.beliefs import beliefs_of
-from optimizer.policies.values import dispersion
 
-# `auto` acts on a mere suspicion that an ad wore out. A report waits until it is this likely.
-SURE_OF_CHANGE = 0.95
 # The winner's test bets on these leads, as log ratios. Most is on the lead of a quarter that ad tests look for.
 LEADS = np.array([0.02, 0.08, 0.25, 0.8])
 STAKES = np.array([0.05, 0.1, 0.75, 0.1])
@@ -33,7 +29,7 @@ def even_split_reward(evidence: Evidence, eligible: Bools) -> Floats:
     An ad runs from its first impression until now, or until its last if it is no longer eligible.
     """
     shown, reward = _buckets(evidence)
-    strength = beliefs_of(evidence, SURE_OF_CHANGE).past_strength[: len(shown)].astype(np.float64)
+    strength = _strength(evidence)
     running = (shown.cumsum(0) > 0) & (eligible | (shown[::-1].cumsum(0)[::-1] > 0))
     even = shown.sum(-1) * np.vecdot(running, strength) / np.maximum(running.sum(-1), 1)
     return np.cumsum(reward.sum(-1) * even / np.maximum(np.vecdot(shown, strength), 1e-30))
@@ -41,7 +37,7 @@ def even_split_reward(evidence: Evidence, eligible: Bools) -> Floats:
 
 def leaders(evidence: Evidence, eligible: Bools) -> Ints:
     """For each simulator run. An arm that was never shown leads only if no eligible arm was."""
-    strength = beliefs_of(evidence, SURE_OF_CHANGE).strength
+    strength = _strength(evidence)
     best: Ints = np.where(eligible, strength * (evidence.impressions > 0), -1).argmax(-1)
     return best
 
@@ -57,7 +53,7 @@ def beats_all(evidence: Evidence, eligible: Bools, arm: Ints) -> Bools:
     arm = np.asarray(arm)[..., None]
     own_shown, own_reward = (np.take_along_axis(counts, arm[..., None], -1) for counts in (shown, reward))
     part = own_shown / np.maximum(own_shown + shown, 1e-9)
-    unit = dispersion(evidence)
+    unit = np.maximum(evidence.reward_squares, 1e-9) / np.maximum(evidence.reward, 1e-9)
     unit = np.maximum(unit, np.take_along_axis(unit, arm, -1))
     wealth = np.zeros_like(unit)
     for lead, stake in zip(LEADS, STAKES, strict=True):
@@ -73,3 +69,13 @@ def _buckets(evidence: Evidence) -> tuple[Floats, Floats]:
     if history is None:
         return evidence.impressions[..., None, :], evidence.reward[..., None, :]
     return history.exposure, history.reward if evidence.valued else history.clicks
+
+
+def _strength(evidence: Evidence) -> Floats:
+    """Each arm's reward over what its impressions would have earned at their buckets' overall levels."""
+    shown, reward = _buckets(evidence)
+    strength = np.ones_like(evidence.impressions)
+    for _ in range(30):
+        level = reward.sum(-1) / np.maximum(np.vecdot(shown, strength[..., None, :]), 1e-30)
+        strength = (reward.sum(-2) + 1) / ((shown * level[..., None]).sum(-2) + 1)
+    return strength
