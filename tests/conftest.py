@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.servers import Kafka, Redis, Unavailable
+from tests.support.servers import Kafka, Redis, RedisCluster, Unavailable
 from tests.support.servers.programs import ROOT
 from tests.support.traffic import ARMS
 
@@ -23,6 +23,13 @@ def redis():
     """A Redis that all tests share. To flush, fill or kill one, start your own."""
     with Redis() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def redis_cluster():
+    """Three primaries that all tests share."""
+    with RedisCluster() as servers:
+        yield servers
 
 
 @pytest.fixture

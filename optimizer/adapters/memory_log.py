@@ -17,6 +17,7 @@ class _Stored:
     start: int = 0
     times: list[int] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
 
     @property
     def end(self) -> int:
@@ -61,8 +62,8 @@ class MemoryLog:
     def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         return {p: offset for p, offset in self.groups.get(group, {}).items() if p in partitions}
 
-    def reader(self) -> "_Reader":
-        return _Reader(self, "", ())
+    def reader(self, with_keys: bool = False) -> "_Reader":
+        return _Reader(self, "", (), with_keys)
 
     def group_reader(self, group: str, topics: Sequence[str]) -> "_Reader":
         return _Reader(self, group, topics)
@@ -70,16 +71,17 @@ class MemoryLog:
     def writer(self) -> "MemoryLog":
         return self
 
-    def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
+    def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
         if partition not in self.stored:
             raise Unavailable(f"There is no partition {partition}")
         with self.changed:
             stored = self.stored[partition]
             if len(stored.values) > 2 * RETAINED_RECORDS:
-                del stored.times[:RETAINED_RECORDS], stored.values[:RETAINED_RECORDS]
+                del stored.times[:RETAINED_RECORDS], stored.values[:RETAINED_RECORDS], stored.keys[:RETAINED_RECORDS]
                 stored.start += RETAINED_RECORDS
             stored.times += [int(self._clock() * 1000)] * len(values)
             stored.values += values
+            stored.keys += [key] * len(values)
             self.changed.notify_all()
 
     def flush(self) -> None:
@@ -90,8 +92,9 @@ class MemoryLog:
 
 
 class _Reader:
-    def __init__(self, log: MemoryLog, group: str, topics: Sequence[str]) -> None:
+    def __init__(self, log: MemoryLog, group: str, topics: Sequence[str], with_keys: bool = False) -> None:
         self._log = log
+        self._with_keys = with_keys
         self._group = group
         self._topics = topics
         self._positions: dict[Partition, int] = {}
@@ -116,7 +119,8 @@ class _Reader:
                 raise OutOfStep
             if offsets := range(position, min(stored.end, position + limit)):
                 span = slice(offsets.start - stored.start, offsets.stop - stored.start)
-                taken.append(Records(partition, list(offsets), stored.times[span], stored.values[span]))
+                keys = stored.keys[span] if self._with_keys else ()
+                taken.append(Records(partition, list(offsets), stored.times[span], stored.values[span], keys))
                 self._positions[partition] = offsets.stop
                 limit -= len(offsets)
         return taken

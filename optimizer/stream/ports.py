@@ -3,8 +3,9 @@
 Any method may raise `Unavailable` when its server is away, and `AdbanditError` when it refuses us.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 # Returns epoch seconds.
 Clock = Callable[[], float]
@@ -21,13 +22,19 @@ class Partition(NamedTuple):
         return f"{self.topic}[{self.number}]"
 
 
-class Records(NamedTuple):
+@dataclass(slots=True)
+class Records:
     """One partition's records, in order and never empty. Offsets may have gaps."""
 
     partition: Partition
     offsets: list[int]
     times: list[int]
     values: list[bytes | None]
+    # Empty unless the reader was asked for keys.
+    keys: Sequence[bytes | None] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.partition, self.offsets, self.times, self.values))
 
 
 class Reader(Protocol):
@@ -52,7 +59,7 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
+    def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
         """Queue records. The caller bounds the queue by calling `flush`.
 
         Only the first send to a topic, or the first after a failure, may wait for the log.
@@ -82,7 +89,7 @@ class Log(Protocol):
     def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Leaves out partitions that have none."""
 
-    def reader(self) -> Reader: ...
+    def reader(self, with_keys: bool = False) -> Reader: ...
 
     def group_reader(self, group: str, topics: Sequence[str]) -> Reader: ...
 

@@ -61,7 +61,8 @@ def _translate(access: KafkaAccess, error: KafkaError, doing: str) -> Exception:
 
 
 class KafkaReader:
-    def __init__(self, access: KafkaAccess, group: str, topics: Sequence[str]) -> None:
+    def __init__(self, access: KafkaAccess, group: str, topics: Sequence[str], with_keys: bool = False) -> None:
+        self._with_keys = with_keys
         self._access = access
         self._group = group
         self._sought: dict[tuple[str, int], tuple[Partition, int]] = {}
@@ -119,7 +120,7 @@ class KafkaReader:
         for topic, of_topic in groupby(messages, Message.topic):
             for number, run in groupby(of_topic, Message.partition):
                 runs.setdefault((topic, number), []).extend(run)
-        return [_records(self._sought[name][0], run) for name, run in runs.items()]
+        return [_records(self._sought[name][0], run, self._with_keys) for name, run in runs.items()]
 
     def positions(self) -> dict[Partition, int]:
         found = self._consumer.position([TopicPartition(*name) for name in self._sought])
@@ -135,9 +136,11 @@ class KafkaReader:
         self._consumer.close()
 
 
-def _records(partition: Partition, messages: list[Any]) -> Records:
+def _records(partition: Partition, messages: list[Any], with_keys: bool) -> Records:
     times = [time for _, time in map(Message.timestamp, messages)]
-    return Records(partition, [message.offset() for message in messages], times, list(map(Message.value, messages)))
+    offsets = [message.offset() for message in messages]
+    keys = list(map(Message.key, messages)) if with_keys else ()
+    return Records(partition, offsets, times, list(map(Message.value, messages)), keys)
 
 
 class KafkaWriter:
@@ -147,10 +150,10 @@ class KafkaWriter:
         self._failure: KafkaError | None = None
         self._producer: Any = None
 
-    def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
+    def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
         if self._producer is None:
             self._producer = self._open()
-        topic, _, number = partition
+        topic, number = partition.topic, partition.number
         self._doing = f"write to {topic}"
         produce = self._producer.produce
         try:

@@ -85,8 +85,9 @@ class KafkaLog:
             if at and at.offset >= 0 and (at.metadata or "").rstrip("\0") in ("", p.topic_id)
         }
 
-    def reader(self) -> Reader:
-        return self.group_reader("", ())
+    def reader(self, with_keys: bool = False) -> Reader:
+        reader: Reader = self._client.KafkaReader(self._access, "", (), with_keys)
+        return reader
 
     def group_reader(self, group: str, topics: Sequence[str]) -> Reader:
         reader: Reader = self._client.KafkaReader(self._access, group, topics)

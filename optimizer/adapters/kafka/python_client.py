@@ -49,7 +49,8 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class KafkaReader:
-    def __init__(self, access: KafkaAccess, group: str, topics: Sequence[str]) -> None:
+    def __init__(self, access: KafkaAccess, group: str, topics: Sequence[str], with_keys: bool = False) -> None:
+        self._with_keys = with_keys
         self._access = access
         self._group = group
         self._partitions: dict[TopicPartition, Partition] = {}
@@ -108,6 +109,7 @@ class KafkaReader:
                 [r.offset for r in rs],
                 [r.timestamp for r in rs],
                 [r.value for r in rs],
+                [r.key for r in rs] if self._with_keys else (),
             )
             for name, rs in fetched.items()
         ]
@@ -158,10 +160,10 @@ class KafkaWriter:
         self._producer: Any = None
         self._topics: set[str] = set()
 
-    def send(self, partition: Partition, values: Sequence[bytes], key: bytes | None = None) -> None:
+    def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
         if self._producer is None:
             self._producer = self._open()
-        topic, _, number = partition
+        topic, number = partition.topic, partition.number
         self._doing = f"write to {topic}"
         self._producer.config["max_block_ms"] = 0 if topic in self._topics else REQUEST_TIMEOUT_MS
         self._topics.add(topic)

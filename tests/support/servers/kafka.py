@@ -1,12 +1,15 @@
-"""One Apache Kafka node, both broker and controller."""
+"""Apache Kafka: one node, or three. Each is both broker and controller."""
 
 import shlex
 import socket
 import struct
 import uuid
 
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
 from tests.support.servers.programs import java, kafka_jars
-from tests.support.servers.server import Server, free_port
+from tests.support.servers.server import Group, Server, free_port, wait_until
 
 SETTINGS = {
     "node.id": 1,
@@ -44,7 +47,8 @@ class Kafka(Server):
         self.settings = SETTINGS | (settings or {})
         self.format_options = []
         self._full_jit = full_jit
-        self._controller = f"127.0.0.1:{free_port()}"
+        self.controller = f"127.0.0.1:{free_port()}"
+        self.cluster_id = f"{uuid.uuid4().hex[:21]}A"
 
     def command(self):
         config = self.directory / "server.properties"
@@ -52,7 +56,7 @@ class Kafka(Server):
         serve = shlex.join([*self._java(quick=not self._full_jit), "kafka.Kafka", str(config)])
         if (self.directory / "data" / "meta.properties").exists():
             return ["sh", "-c", f"exec {serve}"]
-        options = ["--config", str(config), f"--cluster-id={uuid.uuid4().hex[:21]}A", *self.format_options]
+        options = ["--config", str(config), f"--cluster-id={self.cluster_id}", *self.format_options]
         prepare = shlex.join([*self._java(quick=True), "kafka.tools.StorageTool", "format", *options])
         return ["sh", "-c", f"{prepare} && exec {serve}"]
 
@@ -71,8 +75,8 @@ class Kafka(Server):
 
         return {
             "log.dirs": self.directory / "data",
-            "controller.quorum.voters": f"1@{self._controller}",
-            "listeners": f"{addresses(self.bind_host)},CONTROLLER://{self._controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
+            "listeners": f"{addresses(self.bind_host)},CONTROLLER://{self.controller}",
             "advertised.listeners": addresses("127.0.0.1"),
         } | self.settings
 
@@ -80,3 +84,46 @@ class Kafka(Server):
         binary, jars = ("java", "/opt/kafka/libs") if self.in_container else (java(), kafka_jars())
         options = ["-Xms256m", "-Xmx1g", "-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         return [binary, *options, *(QUICK_JVM if quick else []), "-cp", f"{jars}/*"]
+
+
+class KafkaCluster(Group):
+    """Three brokers that hold every partition three times, so that any one may be down."""
+
+    def __init__(self, settings=None):
+        self.nodes = [Kafka().on_host_network() for _ in range(3)]
+        self.address = ",".join(node.address for node in self.nodes)
+        shared = {
+            "controller.quorum.voters": ",".join(f"{n}@{node.controller}" for n, node in enumerate(self.nodes)),
+            "controller.quorum.election.timeout.ms": 1000,
+            "broker.session.timeout.ms": 6000,
+            "default.replication.factor": 3,
+            "offsets.topic.replication.factor": 3,
+            "min.insync.replicas": 2,
+        }
+        for number, node in enumerate(self.nodes):
+            node.cluster_id = self.nodes[0].cluster_id
+            node.settings |= shared | {"node.id": number} | (settings or {})
+
+    def join(self):
+        wait_until(self._is_whole, "every broker is in sync")
+
+    def coordinator(self, group):
+        admin = self._admin()
+        return self.nodes[admin.describe_consumer_groups([group])[group].result(30).coordinator.id]
+
+    def restart(self, node):
+        """Returns once the broker has caught up, as a step of a rolling restart does."""
+        node.stop()
+        node.start()
+        self.join()
+
+    def _admin(self):
+        return AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+
+    def _is_whole(self):
+        try:
+            found = self._admin().list_topics(timeout=5)
+        except KafkaException:
+            return False
+        partitions = [partition for topic in found.topics.values() for partition in topic.partitions.values()]
+        return len(found.brokers) == 3 and all(len(p.isrs) == len(p.replicas) for p in partitions)

@@ -20,6 +20,7 @@ PACKAGES = {
     "mvn": "maven",
     "prometheus": "prometheus",
     "redis-server": "redis-server",
+    "valkey-server": "valkey-server",
 }
 
 

@@ -16,7 +16,7 @@ class Prometheus(Server):
 
     def __init__(self, *targets, rules=None, interval="250ms"):
         super().__init__()
-        self.published_ports = []
+        self.on_host_network()
         self.url = f"http://127.0.0.1:{self.port}"
         self.config = {
             "global": {"scrape_interval": interval, "evaluation_interval": interval},

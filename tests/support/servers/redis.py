@@ -1,4 +1,4 @@
-"""One Redis server."""
+"""One Redis or Valkey server."""
 
 import redis
 
@@ -13,7 +13,8 @@ class Redis(Server):
     A snapshot is `directory / "dump.rdb"`.
     """
 
-    image = "redis:7.4.6-alpine"
+    image = "redis:8.2.2-alpine"
+    program = "redis-server"
 
     def __init__(self, *options):
         super().__init__()
@@ -24,16 +25,23 @@ class Redis(Server):
         return redis.Redis.from_url(self.url, **options)
 
     def command(self):
-        binary = "redis-server" if self.in_container else program("redis-server")
         network = ["--bind", self.bind_host, "--port", self.port, "--protected-mode", "no"]
         storage = ["--dir", self.directory, "--save", "", "--appendonly", "yes"]
-        return [binary, *network, *storage, "--maxmemory-policy", "noeviction", *self.options]
+        return [self._binary(), *network, *storage, "--maxmemory-policy", "noeviction", *self.options]
 
     def answers(self):
         try:
             with self.client(socket_timeout=1, retry=None) as client:
                 return client.ping()
-        except redis.AuthenticationError:
+        except (redis.AuthenticationError, redis.ResponseError):
             return True
         except (redis.ConnectionError, redis.TimeoutError):
             return False
+
+    def _binary(self):
+        return self.program if self.in_container else program(self.program)
+
+
+class Valkey(Redis):
+    image = "valkey/valkey:8.1.4-alpine"
+    program = "valkey-server"

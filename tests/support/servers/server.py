@@ -28,7 +28,50 @@ def free_port():
     raise RuntimeError("no free port is left")
 
 
-class Server:
+def wait_until(condition, what):
+    deadline = time.monotonic() + START_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"Gave up waiting until {what}")
+        time.sleep(0.05)
+
+
+class Started:
+    """Runs between `with` and its end."""
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_):
+        self.close()
+
+
+class Group(Started):
+    """Servers that work together. A subclass gives `nodes`, and may give `join()`."""
+
+    nodes: list
+
+    def start(self):
+        for node in self.nodes:
+            node.launch()
+        for node in self.nodes:
+            node.start()
+        self.join()
+        return self
+
+    def join(self):
+        """Runs once every node answers."""
+
+    def close(self):
+        for node in self.nodes:
+            node.close()
+
+
+class Server(Started):
     """A subclass gives `image`, `command()` and `answers()`.
 
     After `stop()` or `kill()`, `start()` comes back on the same port with the same data.
@@ -46,6 +89,11 @@ class Server:
         self.runner = None
         atexit.register(self.close)
 
+    def on_host_network(self):
+        """For a server that must reach others on loopback, which a container with published ports cannot."""
+        self.published_ports, self.bind_host = [], "127.0.0.1"
+        return self
+
     def command(self):
         raise NotImplementedError
 
@@ -54,16 +102,20 @@ class Server:
 
     def start(self):
         """Returns once the server answers. Does nothing to one that is running."""
+        self.launch()
+        self._wait_for_answer()
+        return self
+
+    def launch(self):
+        """Starts it without waiting, for servers that answer only once their peers are up."""
         if self.runner and self.runner.running():
-            return self
+            return
         self.kill()
         command = [str(word) for word in self.command()]
         if self.in_container:
             self.runner = Container(command, self.directory, self.image, self.published_ports)
         else:
             self.runner = LocalProcess(command, self.directory)
-        self._wait_for_answer()
-        return self
 
     def stop(self):
         """SIGTERM, and waits for the exit."""
@@ -81,16 +133,6 @@ class Server:
         self.kill()
         shutil.rmtree(self.directory, ignore_errors=True)
         atexit.unregister(self.close)
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
 
     def _wait_for_answer(self):
         deadline = time.monotonic() + START_SECONDS
