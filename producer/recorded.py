@@ -9,15 +9,15 @@ from optimizer.errors import AdbanditError, Unavailable
 from optimizer.events.messages import Click, Impression, Totals
 from optimizer.services import Services
 from optimizer.stream.topic_writer import TopicWriter
-from producer.files import Log, TotalsFile
+from producer.files import LogFile, TotalsFile
 from producer.pace import Pace
 
 ROWS_PER_FLUSH = 40_000
 
 
-def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, rate: float | None) -> Iterator[int]:
+def send_recorded(services: Services, experiment: str, file: LogFile | TotalsFile, rate: float | None) -> Iterator[int]:
     """Yields the rows acknowledged so far."""
-    rows = _log_rows(experiment, file) if isinstance(file, Log) else _totals_rows(experiment, file)
+    rows = _log_rows(experiment, file) if isinstance(file, LogFile) else _totals_rows(experiment, file)
     pace, sent = Pace(rate), 0
     with closing(services.log.writer()) as writer:
         topic = TopicWriter(services.log, writer, services.topics.events[0])
@@ -36,7 +36,7 @@ def send_recorded(services: Services, experiment: str, file: Log | TotalsFile, r
             yield sent
 
 
-def _log_rows(experiment: str, file: Log) -> Iterator[tuple[bytes, ...]]:
+def _log_rows(experiment: str, file: LogFile) -> Iterator[tuple[bytes, ...]]:
     source, numbers = file.digest, count(0, 2)
     has_own_ids = not _are_row_numbers(next(file.chunks()).ids)
     for chunk in file.chunks():

@@ -12,13 +12,13 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from producer import generated
 from producer.crowd import PATIENCE_S, Crowd
-from producer.files import FileOptions, Log, Matrix, TotalsFile, read_file
+from producer.files import FileOptions, LogFile, Matrix, TotalsFile, read_file
 from producer.recorded import send_recorded
 from producer.target import default_in_flight, refuse_mismatch, refuse_mixed_tests
 
 
 @dataclass(frozen=True)
-class Traffic:
+class Replay:
     """Visitors who await a decision (`outcomes`), or events that have already happened (`recorded`)."""
 
     arms: tuple[str, ...]
@@ -27,7 +27,7 @@ class Traffic:
     notes: list[str]
     outcomes: Callable[[], Iterable[Bools]] = tuple
     column_totals: tuple[int, ...] = ()
-    recorded: Log | TotalsFile | None = None
+    recorded: LogFile | TotalsFile | None = None
 
     @classmethod
     def open(
@@ -55,7 +55,7 @@ class Traffic:
         outcomes = generated.visitors(count, rng)
         return cls(generated.ARMS, count, [note], lambda: [outcomes], tuple(outcomes.sum(0).tolist()))
 
-    def replay(
+    def send(
         self,
         services: Services,
         experiment: Experiment,
@@ -69,3 +69,8 @@ class Traffic:
             return send_recorded(services, experiment.name, self.recorded, rate)
         crowd = Crowd(services, experiment.name, self.arms, in_flight or default_in_flight(experiment), rate)
         return crowd.visit(self.outcomes(), patience)
+
+    replay = send
+
+
+Traffic = Replay

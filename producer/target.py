@@ -8,7 +8,7 @@ from optimizer.experiments.definitions import checked_definition
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.stream.topics import ensure_topics
-from producer.files import Log, Matrix, TotalsFile
+from producer.files import LogFile, Matrix, TotalsFile
 from producer.files.table import listed
 
 IN_FLIGHT = 50
@@ -19,7 +19,7 @@ def default_in_flight(experiment: Experiment) -> int:
     return 1 if experiment.definition.policy.startswith("ucb") else IN_FLIGHT
 
 
-def refuse_mixed_tests(file: Matrix | Log | TotalsFile) -> None:
+def refuse_mixed_tests(file: Matrix | LogFile | TotalsFile) -> None:
     if isinstance(file, TotalsFile) and file.tests > 1:
         raise AdbanditError(
             f"The file holds {file.tests:,} separate tests, and an experiment is one. `adbandit simulate FILE` "

@@ -40,33 +40,33 @@ def demo(
     """Run producer and optimizer together, then report. Needs no servers."""
     from adbandit.runtime.demo import VISITORS, demo_services, hindsight, run_demo
     from optimizer.experiments.experiment import DEFAULT_POLICY
-    from producer.replay import Traffic
+    from producer.replay import Replay
 
     if serve and (as_json or html):
         raise click.UsageError("With --serve the report is on the live page, so --json and --html do not apply.")
     policy = policy or DEFAULT_POLICY
-    traffic = Traffic.open(csv, file_options, None if serve else VISITORS, seed)
+    replay = Replay.open(csv, file_options, None if serve else VISITORS, seed)
     where = (
         "on your Kafka and Redis, in a throwaway namespace"
         if settings
         else "embedded, with stand-ins for Kafka and Redis"
     )
-    notify(*traffic.notes, f"Running {where}. Nothing is kept.")
+    notify(*replay.notes, f"Running {where}. Nothing is kept.")
     if serve:
         from adbandit.runtime.server import listen, serve_demo
 
         guard = guard_for(LOOPBACK)
         with listen(LOOPBACK, port) as listener, demo_services(settings) as services:
-            serve_demo(services, guard, listener, traffic, policy, in_flight)
+            serve_demo(services, guard, listener, replay, policy, in_flight)
         return
     with progress_bar() as bar:
-        task = bar.add_task("Visitors", total=traffic.rows)
+        task = bar.add_task("Visitors", total=replay.rows)
         report, timeline = run_demo(
-            traffic,
+            replay,
             policy,
             in_flight,
             seed,
             settings,
             lambda done: bar.update(task, completed=done),
         )
-    show_report(report, timeline, as_json, html, hindsight(report, traffic))
+    show_report(report, timeline, as_json, html, hindsight(report, replay))

@@ -64,20 +64,20 @@ def produce(
         raise click.UsageError("Give either a CSV file or --generate.")
     from adbandit.runtime.connect import connect
     from adbandit.runtime.process import tune_interpreter
-    from producer.replay import Traffic
+    from producer.replay import Replay
     from producer.target import find_or_create
 
     tune_interpreter()
-    traffic = Traffic.open(csv, file_options)
-    notify(*traffic.notes)
+    replay = Replay.open(csv, file_options)
+    notify(*replay.notes)
     with connect(settings) as services:
-        found, created = find_or_create(services, experiment, traffic.arms)
+        found, created = find_or_create(services, experiment, replay.arms)
         if created:
             notify(
-                f"Created experiment {experiment!r} with {len(traffic.arms)} arms and policy {found.definition.policy}."
+                f"Created experiment {experiment!r} with {len(replay.arms)} arms and policy {found.definition.policy}."
             )
         with progress_bar() as bar:
-            task = bar.add_task("Sending", total=traffic.rows)
-            for done in traffic.replay(services, found, in_flight, rate, timeout):
+            task = bar.add_task("Sending", total=replay.rows)
+            for done in replay.send(services, found, in_flight, rate, timeout):
                 bar.update(task, completed=done)
-    click.echo(f"Sent {traffic.rows:,} rows to {experiment!r}.")
+    click.echo(f"Sent {replay.rows:,} rows to {experiment!r}.")

@@ -17,11 +17,11 @@ from adbandit.evaluate.estimates import (
     sums_by_arm,
 )
 from adbandit.evaluate.logged import Logged, Method, prepare
-from adbandit.evaluate.replay import Replay, replay
+from adbandit.evaluate.replay import PolicyRun, replay
 from optimizer.arrays import Bools, Floats
 from optimizer.errors import AdbanditError
 from optimizer.policies import POLICIES
-from producer.files import FileOptions, Log, Matrix, read_file
+from producer.files import FileOptions, LogFile, Matrix, read_file
 
 # `greedy` stays with its first lucky ad, so one run of it says little.
 DEFAULT_POLICIES = [name for name in POLICIES if name != "greedy"]
@@ -63,7 +63,7 @@ def evaluate_file(
         if name not in POLICIES:
             raise AdbanditError(f"There is no policy {name!r}. Choose from {', '.join(POLICIES)}.")
     log = read_file(path, options)
-    if not isinstance(log, Log):
+    if not isinstance(log, LogFile):
         instead = "`adbandit demo` or `adbandit simulate`" if isinstance(log, Matrix) else "`adbandit simulate`"
         raise AdbanditError(
             f"{path}: {log.description} `evaluate` needs a log with a row per impression (--shape log). "
@@ -124,7 +124,7 @@ class _Sample:
         click_rate = np.count_nonzero(logged.rewards) / len(logged)
         self._background = Background(len(self._weights), click_rate, click_value if logged.valued else None)
 
-    def policy(self, run: Replay) -> Estimate:
+    def policy(self, run: PolicyRun) -> Estimate:
         wanted = np.add.reduceat(self._rows, run.starts, dtype=np.float64) @ run.shares
         return estimate(self._sums(run.chances[self._rows] * self._weights), wanted, self._background)
 

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from optimizer.arrays import Bools, Floats, Ints
 from optimizer.errors import AdbanditError
 from optimizer.limits import MIN_TS
-from producer.files import Log
+from producer.files import LogFile
 from producer.files.table import counted
 
 Method = Literal["replay", "weighting", "none"]
@@ -37,7 +37,7 @@ class Logged:
         return len(self.arms)
 
 
-def prepare(log: Log, valued: bool, rng: np.random.Generator) -> Logged:
+def prepare(log: LogFile, valued: bool, rng: np.random.Generator) -> Logged:
     if valued and not log.has_value:
         raise AdbanditError("--reward value needs the clicks' values. Name their column with --value-column.")
     notices: list[str] = []
@@ -70,7 +70,7 @@ def prepare(log: Log, valued: bool, rng: np.random.Generator) -> Logged:
     )
 
 
-def _in_order(log: Log, rng: np.random.Generator, notices: list[str]) -> tuple[Ints, Ints]:
+def _in_order(log: LogFile, rng: np.random.Generator, notices: list[str]) -> tuple[Ints, Ints]:
     """Row numbers, oldest first, and their times. With no times, rows are a second apart."""
     rows, times = np.arange(log.rows), np.zeros(log.rows)
     if "time" in log.roles:

@@ -16,7 +16,7 @@ from optimizer.policies.base import Policy
 GROWTH = 0.03
 
 
-class Replay(NamedTuple):
+class PolicyRun(NamedTuple):
     # For each row, the policy's chance of showing that row's ad.
     chances: Floats
     # The first row of each batch, and the policy's shares during it: (batches, arms).
@@ -25,7 +25,7 @@ class Replay(NamedTuple):
     learned_from: int
 
 
-def replay(policy: type[Policy], logged: Logged, rng: np.random.Generator) -> Replay:
+def replay(policy: type[Policy], logged: Logged, rng: np.random.Generator) -> PolicyRun:
     """The policy's shares depend on earlier rows only.
 
     It learns from a row with probability share / (ads × logged probability). On a uniform log this is the
@@ -43,7 +43,7 @@ def replay(policy: type[Policy], logged: Logged, rng: np.random.Generator) -> Re
         chances[rows] = chance = shares[logged.arms[rows]]
         kept = rng.random(len(chance)) * arm_count * logged.probabilities[rows] < chance
         evidence = _learn(evidence, logged, rows.start + np.flatnonzero(kept))
-    return Replay(chances, np.array(list(served)), np.array(list(served.values())), int(evidence.impressions.sum()))
+    return PolicyRun(chances, np.array(list(served)), np.array(list(served.values())), int(evidence.impressions.sum()))
 
 
 def _batches(rows: int, arm_count: int) -> Iterator[tuple[slice, int]]:

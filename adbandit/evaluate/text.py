@@ -16,7 +16,7 @@ METHODS = {
 def render(evaluation: Evaluation) -> Group:
     logged = f"As logged: {_amount(evaluation.logged, evaluation)} over {evaluation.impressions:,} impressions."
     if evaluation.method == "none":
-        advice = "Log the chance that each ad had of being shown, and name it with --probability-column."
+        advice = "LogFile the chance that each ad had of being shown, and name it with --probability-column."
         return Group(Text(f"{logged}\nThis log can't support an estimate: {UNEVEN}. Nothing is ranked. {advice}"))
     results = sorted(evaluation.results, key=lambda result: (not result.reliable, result.rank or 0))
     hidden = {result.policy for result in [result for result in results if result.arm][MOST_ADS:]}

@@ -20,7 +20,7 @@ from optimizer.stream.topics import ensure_topics
 from optimizer.worker.drain import Drain
 from optimizer.worker.loop import POLL_S
 from optimizer.worker.step import Worker
-from producer.replay import Traffic
+from producer.replay import Replay
 
 NAME = "demo"
 VISITORS = 10_000
@@ -56,18 +56,18 @@ def demo_services(servers: Settings | None, clock: Callable[[], float] = time.ti
             services.store.erase()
 
 
-def create_experiment(services: Services, traffic: Traffic, policy: str, holdout: float = 0) -> Experiment:
+def create_experiment(services: Services, replay: Replay, policy: str, holdout: float = 0) -> Experiment:
     if policy not in POLICIES:
         raise AdbanditError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
-    valued = traffic.recorded is not None and traffic.recorded.has_value
-    definition = Definition(traffic.arms, policy, "value" if valued else "click", holdout=holdout)
+    valued = replay.recorded is not None and replay.recorded.has_value
+    definition = Definition(replay.arms, policy, "value" if valued else "click", holdout=holdout)
     ensure_topics(services.log, services.topics)
     services.catalog.record(plan(services.catalog, {NAME: definition}).changes)
     return services.catalog.experiments[NAME]
 
 
 def run_demo(
-    traffic: Traffic,
+    replay: Replay,
     policy: str,
     in_flight: int | None,
     seed: int | None,
@@ -76,25 +76,30 @@ def run_demo(
 ) -> tuple[Report, Timeline]:
     clock = VisitorClock()
     timeout = POLL_S if servers else 0
-    with demo_services(servers, time.time if servers or traffic.recorded else clock) as services:
-        experiment = create_experiment(services, traffic, policy)
+    with demo_services(servers, time.time if servers or replay.recorded else clock) as services:
+        experiment = create_experiment(services, replay, policy)
         with closing(Worker(services, np.random.default_rng(seed))) as worker:
-            for clock.visitors in traffic.replay(services, experiment, in_flight):
+            for clock.visitors in replay.send(services, experiment, in_flight):
                 worker.step(timeout)
                 on_progress(clock.visitors)
             is_drained = Drain(services)
             while not is_drained(worker, worker.step(timeout)):
                 pass
         report, timeline = fetch_report(services, experiment)
-    if traffic.recorded:
+    describe_replay(report, replay)
+    if not replay.recorded:
+        _use_true_even_split(report, timeline, sum(replay.column_totals) / len(replay.arms))
+    return report, timeline
+
+
+def describe_replay(report: Report, replay: Replay) -> None:
+    """Adds what only the file knows to a report of its experiment, whether that is printed, saved or served."""
+    if replay.recorded:
         report.policy = LOGGED
         report.notices.append(
             "These counts are as the file logged them: no policy of ours chose these ads. "
             "For a log of impressions, `adbandit evaluate FILE` estimates what each policy would have earned."
         )
-    else:
-        _use_true_even_split(report, timeline, sum(traffic.column_totals) / len(traffic.arms))
-    return report, timeline
 
 
 def _use_true_even_split(report: Report, timeline: Timeline, total: float) -> None:
@@ -104,14 +109,14 @@ def _use_true_even_split(report: Report, timeline: Timeline, total: float) -> No
     report.even_split_reward = total
 
 
-def hindsight(report: Report, traffic: Traffic) -> list[str]:
+def hindsight(report: Report, replay: Replay) -> list[str]:
     """A matrix knows what every ad would have earned, so these need no estimate."""
-    if not traffic.column_totals:
+    if not replay.column_totals:
         return []
-    by_chance, best = report.even_split_reward, max(traffic.column_totals)
+    by_chance, best = report.even_split_reward, max(replay.column_totals)
     gain = f" ({report.clicks / by_chance - 1:+.0%} for {report.policy})" if by_chance else ""
     return [
         f"{report.policy} earned {report.clicks:,} clicks from {report.impressions:,} visitors.",
         f"Random choice would average {by_chance:,.0f}{gain}.",
-        f"The best ad in hindsight, {traffic.arms[traffic.column_totals.index(best)]}, would have earned {best:,}.",
+        f"The best ad in hindsight, {replay.arms[replay.column_totals.index(best)]}, would have earned {best:,}.",
     ]

@@ -1,6 +1,6 @@
 """Reads users' files: an outcome matrix, a log of impressions, or totals.
 
-`read_file`, `Matrix`, `Log` and `TotalsFile` load numpy when first named, so that importing
+`read_file`, `Matrix`, `LogFile` and `TotalsFile` load numpy when first named, so that importing
 `FileOptions` or `producer.files.cells` stays light.
 """
 
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from producer.files.options import FileOptions
 
 if TYPE_CHECKING:
-    from producer.files.reader import Log, Matrix, TotalsFile, read_file
+    from producer.files.reader import LogFile, Matrix, TotalsFile, read_file
 
-__all__ = ["FileOptions", "Log", "Matrix", "TotalsFile", "read_file"]
+__all__ = ["FileOptions", "LogFile", "Matrix", "TotalsFile", "read_file"]
 
 
 def __getattr__(name: str) -> object:

@@ -31,7 +31,7 @@ class LogChunk(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Log(ParsedFile):
+class LogFile(ParsedFile):
     roles: frozenset[str]
     spool: Spool[Rows]
 
@@ -57,7 +57,7 @@ class Log(ParsedFile):
         return np.concatenate([rows.arrays[role] for rows in self.spool])
 
 
-def read_log(layout: Layout) -> Log:
+def read_log(layout: Layout) -> LogFile:
     parser, repeats, digest, spool = LogParser(layout), Repeats(), Digest(), Spool[Rows]()
     count = 0
     for block in without_footer(layout.table, parser.notices, parser.sums_the_rest):
@@ -79,7 +79,7 @@ def read_log(layout: Layout) -> Log:
     arms = tuple(parser.arm.arms.codes)
     used = {role: index for role, index in parser.roles.items() if role in digest.filled}
     blank_values = parser.blank_values.sentences() if "value" in used else []
-    return Log(
+    return LogFile(
         arms=arms,
         rows=count,
         description=f"Read a log of {counted(count, 'impression')}: {layout.described(used)}.",

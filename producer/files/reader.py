@@ -6,17 +6,17 @@ from pathlib import Path
 from optimizer.errors import AdbanditError
 from producer.files.header import find_table
 from producer.files.layout import Layout
-from producer.files.log import Log, read_log
+from producer.files.log import LogFile, read_log
 from producer.files.matrix import Matrix, read_matrix
 from producer.files.options import FileOptions
 from producer.files.source import Source, open_source
 from producer.files.table import listed
 from producer.files.totals import TotalsFile, read_totals
 
-__all__ = ["Log", "Matrix", "TotalsFile", "read_file"]
+__all__ = ["LogFile", "Matrix", "TotalsFile", "read_file"]
 
 
-def read_file(path: Path, options: FileOptions) -> Matrix | Log | TotalsFile:
+def read_file(path: Path, options: FileOptions) -> Matrix | LogFile | TotalsFile:
     """Checks every row before it returns. The result's `chunks()` no longer depends on the file."""
     try:
         with open_source(path, options.encoding) as source:
@@ -25,7 +25,7 @@ def read_file(path: Path, options: FileOptions) -> Matrix | Log | TotalsFile:
         raise AdbanditError(f"{path}: {error}") from None
 
 
-def _read(source: Source, options: FileOptions) -> Matrix | Log | TotalsFile:
+def _read(source: Source, options: FileOptions) -> Matrix | LogFile | TotalsFile:
     table = find_table(source, options)
     layout = Layout(table, options, table.sample())
     if not layout.sample:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from producer.files import FileOptions, Log, Matrix, TotalsFile, parsed, read_file
+from producer.files import FileOptions, LogFile, Matrix, TotalsFile, parsed, read_file
 
 OUTCOMES = "1,0\n1,1\n0,1\n1,0\n"
 EXPORT = """id,time,arm,click,value,probability,group,impressions
@@ -42,14 +42,14 @@ def test_the_public_totals(data, column):
         ("Ad (blue),Ad (red)\n" + OUTCOMES, Matrix, ("Ad (blue)", "Ad (red)")),
         ("visitor_id,timestamp,A,B\n0,2024-01-01,1,0\n1,2024-01-01,0,0\n", Matrix, ("A", "B")),
         ("cookie,A,B\nx1,1,0\nx2,0,0\nx3,0,1\n", Matrix, ("A", "B")),
-        ("user_id,variant,converted\n7,A,0\n7,B,1\n", Log, ("A", "B")),
+        ("user_id,variant,converted\n7,A,0\n7,B,1\n", LogFile, ("A", "B")),
         ("Campaign,Ad group,Ad,Impr.,Clicks,CTR\nc,g,A,10,1,10%\n", TotalsFile, ("A",)),
         ("Ad ID,Ad name,Impressions,Link clicks\n7,A,10,1\n8,B,10,1\n", TotalsFile, ("A", "B")),
         ("id,ad,impressions,clicks\n7,A,10,1\n", TotalsFile, ("A",)),
-        ("ad,click\nTotal Gym,0\nTotal,1\nb,0\nTotal,1\n", Log, ("Total Gym", "Total", "b")),
+        ("ad,click\nTotal Gym,0\nTotal,1\nb,0\nTotal,1\n", LogFile, ("Total Gym", "Total", "b")),
         ("ad,impressions,clicks,quality\na,9,1,Good\nb,8,1,Average\n", TotalsFile, ("a", "b")),
         ("ad,impressions,clicks\na,10,1\nb,10,2\nc,20,3\n", TotalsFile, ("a", "b", "c")),
-        ("ad,click\nCafe\u0301,0\nCafé ,1\n", Log, ("Café",)),
+        ("ad,click\nCafe\u0301,0\nCafé ,1\n", LogFile, ("Café",)),
     ],
 )
 def test_usual_headers(read, content, shape, arms):
