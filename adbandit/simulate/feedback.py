@@ -23,9 +23,8 @@ class Feedback:
     def evidence(self) -> Evidence:
         valued = self._market.values is not None
         reward, squares = (self._reward, self._squares) if valued else (self._clicks, self._clicks)
-        return Evidence(
-            self._impressions, self._clicks, reward, squares, self._pending, valued, self._history, self._now
-        )
+        kind = "value" if valued else "click"
+        return Evidence(self._impressions, self._clicks, reward, squares, self._pending, kind, self._history, self._now)
 
     def add(self, shown: Ints, clicks: Ints, until: int, rng: np.random.Generator) -> None:
         """Count a batch that is shown now, then move the clock on to `until`."""
@@ -56,11 +55,10 @@ class Feedback:
         return waiting.compress(due)
 
     def _clicked_rows(self, clicks: np.ndarray) -> Clicked:
-        run, arm = np.divmod(clicks["cell"], self._arms)
-        return Clicked(clicks["shown_at"], arm, np.ones(len(clicks)), clicks["value"], clicks["delay"], run)
+        return Clicked(clicks["shown_at"], clicks["cell"], np.ones(len(clicks)), clicks["value"], clicks["delay"])
 
 
 def _shown_rows(shown: Ints, at: int) -> Shown:
     run, arm = shown.nonzero()
     count: Floats = shown[run, arm].astype(np.float64)
-    return Shown(np.full(len(run), at), arm, count, run)
+    return Shown(np.full(len(run), at), run * shown.shape[1] + arm, count)

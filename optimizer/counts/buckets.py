@@ -32,12 +32,12 @@ def cut_new_buckets(at: Ints, count: Floats, starts: Ints) -> tuple[Ints, Ints]:
     return at[cuts], at[np.roll(cuts, -1)] + 1
 
 
-def plan_merge(sizes: Floats, starts: Ints, ends: Ints) -> Ints:
-    """The index of the first bucket of each group that is to become one."""
+def plan_merge(sizes: Floats, starts: Ints, ends: Ints, present: int) -> Ints:
+    """The index of the first bucket of each group that is to become one. `present` is where traffic arrives now."""
     first = np.arange(len(sizes))
     while len(first) > BUCKETS_AFTER_MERGE:
         last = np.append(first[1:], len(sizes)) - 1
-        cost = _merge_cost(np.add.reduceat(sizes, first), starts[first], ends[last])
+        cost = _merge_cost(np.add.reduceat(sizes, first), starts[first], ends[last], present)
         cheapest = np.argsort(cost)[: min(len(first) - BUCKETS_AFTER_MERGE, len(first) // 4)]
         # Of two cheap pairs that share a bucket, only the cheaper merges in this round.
         taken: set[int] = set()
@@ -48,16 +48,29 @@ def plan_merge(sizes: Floats, starts: Ints, ends: Ints) -> Ints:
     return first
 
 
-def present_of(sizes: Floats, ends: Ints) -> int:
-    """How far traffic has come, leaving out its last few impressions, whose clocks may be wrong."""
-    return int(ends[np.searchsorted(sizes.cumsum(), sizes.sum() - FEW_IMPRESSIONS)])
+def plan_overlay(starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
+    """For buckets that may overlap: the group of each, and starts and ends for the groups that do not overlap."""
+    middles = (starts + ends - 1) // 2
+    order = np.argsort(middles, kind="stable")
+    starts, ends, middles = starts[order], ends[order], middles[order]
+    first = [0]
+    while (following := int(middles.searchsorted(ends[first[-1]]))) < len(middles):
+        first.append(following)
+    group = np.empty_like(order)
+    group[order] = np.searchsorted(first, np.arange(len(order)), "right") - 1
+    starts, ends = np.minimum.reduceat(starts, first), np.maximum.reduceat(ends, first)
+    # Neighbours that overlap meet halfway, but each keeps the middles of its own buckets.
+    later = np.array(first[1:], np.int64)
+    border = np.clip((ends[:-1] + starts[1:]) // 2, middles[later - 1] + 1, middles[later])
+    starts[1:], ends[:-1] = np.maximum(starts[1:], border), np.minimum(ends[:-1], border)
+    return group, starts, ends
 
 
-def _merge_cost(sizes: Floats, starts: Ints, ends: Ints) -> Floats:
-    """For each pair of neighbours: their width over their age, and a surcharge for spanning a silence."""
-    age = sizes.sum() - sizes.cumsum()[1:]
+def _merge_cost(sizes: Floats, starts: Ints, ends: Ints, present: int) -> Floats:
+    """For each pair of neighbours: their width over their age, and a surcharge for spanning a recent silence."""
+    age = np.abs(sizes[starts <= present].sum() - sizes.cumsum()[1:])
     silence = starts[1:] - ends[:-1]
-    elapsed = np.abs(present_of(sizes, ends) - ends[:-1]) + silence + SILENCE_MS
+    elapsed = np.maximum(np.abs(present - ends[:-1]), np.abs(starts[1:] - present)) + SILENCE_MS
     cost: Floats = (sizes[:-1] + sizes[1:]) / (age + 40 * FEW_IMPRESSIONS) + (silence / elapsed) ** 4
     return cost
 

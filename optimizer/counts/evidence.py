@@ -1,47 +1,81 @@
-"""What a policy knows when it decides."""
+"""What a policy or a verdict knows: the counts of the one thing that the experiment rewards."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from optimizer.arrays import Floats
 from optimizer.counts.cells import Cells
-from optimizer.counts.counts import Counts
 from optimizer.counts.history import History
+from optimizer.counts.lots import Lots
+from optimizer.counts.pending import Pending
+from optimizer.counts.totals import Totals
 from optimizer.experiments.experiment import Reward
+
+
+class ByLot(NamedTuple):
+    """The totals of `Evidence` for each lot of users, of shape (lots, ..., arms). Imported totals are in no lot."""
+
+    impressions: Floats
+    hits: Floats
+    reward: Floats
+    reward_squares: Floats
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Totals of shape (..., arms). Leading axes are simulator runs."""
+    """Totals of shape (..., arms), where leading axes are simulator runs. Read it; the arrays may be shared."""
 
     impressions: Floats
-    clicks: Floats
-    reward: Floats  # equal to clicks unless `valued`
+    hits: Floats  # the events that earn the reward: clicks, conversions, or for value those of them that have any
+    reward: Floats  # equal to `hits` unless `valued`
     reward_squares: Floats
     pending: Floats  # decisions that still await their impression
-    valued: bool
+    kind: Reward
     history: History | None = None
     now: int = 0  # epoch milliseconds
     cells: Cells | None = None
+    lots: ByLot | None = None
+
+    @property
+    def valued(self) -> bool:
+        return self.kind == "value"
+
+    @property
+    def clicks(self) -> Floats:
+        return self.hits
 
     @property
     def means(self) -> Floats:
-        """Reward per impression, zero for an arm never shown."""
+        """Reward per impression, zero for an ad never shown."""
         return self.reward / np.maximum(self.impressions, 1)
 
 
-def evidence_of(counts: Counts, reward: Reward, now_ms: int) -> Evidence:
-    totals, valued = counts.totals, reward == "value"
-    clicks = totals.clicks.astype(np.float64)
-    return Evidence(
-        impressions=totals.impressions.astype(np.float64),
-        clicks=clicks,
-        reward=totals.value if valued else clicks,
-        reward_squares=totals.squares.copy() if valued else clicks,
-        pending=counts.pending.at(now_ms),
-        valued=valued,
-        history=counts.history,
-        now=now_ms,
-        cells=counts.cells,
-    )
+class Tables(Protocol):
+    """What evidence is made from: an experiment's `Counts`, or the simulator's tables for many runs."""
+
+    totals: Totals
+    history: History
+    lots: Lots
+    cells: Cells
+    pending: Pending
+
+
+def evidence_of(counts: Tables, reward: Reward, now_ms: int) -> Evidence:
+    history, totals = counts.history, counts.totals
+    shape = (*history.worth.shape[:-1], history.clicks.shape[-1])
+
+    def rewarded(sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        impressions, clicks, conversions, value, squares = sums.reshape(*sums.shape[:-1], *shape)
+        if reward != "value":
+            hits = clicks if reward == "click" else conversions
+            return impressions, hits, hits, hits
+        # Where only purchases have a value, the many clicks say nothing about its noise.
+        click_earns = history.worth[..., :1] > 0
+        return impressions, clicks * click_earns + conversions, value, squares
+
+    overall = np.array([totals.impressions, totals.clicks, totals.conversions, totals.value, totals.squares])
+    pending = counts.pending.at(now_ms).reshape(shape)
+    lots = ByLot(*rewarded(counts.lots.sums))
+    return Evidence(*rewarded(overall), pending, reward, history, now_ms, counts.cells, lots)

@@ -1,120 +1,119 @@
-"""Counts per arm and per time bucket. A click is credited to the bucket of its impression."""
+"""Counts for each ad and time bucket. A click or conversion is credited to the bucket of its impression."""
 
-from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from optimizer.arrays import Floats, Ints
-from optimizer.counts.buckets import MOST_BUCKETS, cut_new_buckets, plan_merge
-from optimizer.counts.facts import Facts
+from optimizer.counts.buckets import MOST_BUCKETS, cut_new_buckets, plan_merge, plan_overlay
+from optimizer.counts.facts import Arrays, Facts, with_columns
 
-# Upper edges of the click-delay histogram in milliseconds: two bins an octave, up to a year.
+# Upper edges of the delay histograms in milliseconds: two bins an octave, up to a year.
 DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
-COUNTS = ("impressions", "exposure", "clicks", "reward")
-STORED = ("starts", "ends", "delays", *COUNTS)
+COUNTS = ("impressions", "exposure", "clicks", "conversions", "reward")
+STORED = ("starts", "ends", "delays", "worth", *COUNTS)
 LEVELLING_ROUNDS = 4
-# Levels are mostly noise until the square of their chi-square passes this.
+# Differences between buckets count in full only once the square of their chi-square is well past this.
 CLEAR_SWING = 36
 LEVEL_PRIOR = 10.0  # in clicks
 
 
 class Shown(NamedTuple):
-    """Impressions, a row each unless `count` says more. `arm` is a column; `run` is for the simulator."""
-
     at: Ints
     arm: Ints
     count: Floats  # type: ignore[assignment]
-    run: Ints | int = 0
 
 
 class Clicked(NamedTuple):
-    """Clicks. `reward` is a row's summed value, and `delay` is in milliseconds, NaN where unknown."""
-
     shown_at: Ints
     arm: Ints
     count: Floats  # type: ignore[assignment]
     reward: Floats
     delay: Floats
-    run: Ints | int = 0
 
 
 class History:
     """Bucket b covers `starts[b] <= ts < ends[b]`, oldest first. Counts have shape (*runs, buckets, arms).
 
-    `exposure` is `impressions` with each weighted by the overall click rate at its moment, relative to the rest
-    of its bucket. It keeps arms comparable in a merged bucket, where one ran by day and another by night.
+    `reward` is the value of clicks and conversions together. `exposure` is `impressions` with each weighted by
+    the overall click rate at its moment, relative to the rest of its bucket. It keeps ads comparable in a merged
+    bucket, where one ran by day and another by night.
+
+    Only the simulator has `runs`. Its facts number the ads of all runs in one row: run × arms + arm.
     """
 
     def __init__(self, arms: int, runs: tuple[int, ...] = ()) -> None:
         self.starts: Ints = np.zeros(0, np.int64)
         self.ends: Ints = np.zeros(0, np.int64)
-        self.impressions: Floats = np.zeros((*runs, 0, arms))
-        self.exposure: Floats = np.zeros((*runs, 0, arms))
-        self.clicks: Floats = np.zeros((*runs, 0, arms))
-        self.reward: Floats = np.zeros((*runs, 0, arms))
-        self.delays: Floats = np.zeros((*runs, len(DELAY_EDGES)))
+        self.impressions, self.exposure, self.clicks, self.conversions, self.reward = np.zeros((5, *runs, 0, arms))
+        # For clicks and then for conversions: how many came after each delay, and their total value.
+        self.delays: Floats = np.zeros((*runs, 2, len(DELAY_EDGES)))
+        self.worth: Floats = np.zeros((*runs, 2))
 
     @property
     def sizes(self) -> Floats:
-        """Impressions per bucket. Simulator runs all have the same, so the first stands for them."""
-        sizes: Floats = self.impressions[(0,) * (self.impressions.ndim - 2)].sum(-1)
+        """Impressions in each bucket. Simulator runs all have the same, so the first stands for them."""
+        sizes: Floats = np.maximum(self.impressions[(0,) * (self.impressions.ndim - 2)].sum(-1), 0)
         return sizes
 
     def add(self, shown: Shown, clicked: Clicked) -> None:
-        """Rows may come in any order. A click's impression comes in the same call or an earlier one."""
-        if len(shown.at):
-            self._add_impressions(shown)
-        if len(clicked.shown_at) and len(self.starts):
-            self._add_clicks(clicked)
-        if len(self.starts) > MOST_BUCKETS:
-            self._merge()
+        for facts in (
+            Facts.of(shown.arm, shown.at)._replace(impressions=shown.count),  # type: ignore[arg-type]
+            Facts.of(clicked.arm, clicked.shown_at, micros=clicked.reward * 1e6, delay=clicked.delay)._replace(
+                clicks=clicked.count  # type: ignore[arg-type]
+            ),
+        ):
+            self.add_facts(facts)
 
     def add_facts(self, facts: Facts) -> None:
-        shown, clicked = facts.only(facts.impressions != 0), facts.only((facts.clicks != 0) | (facts.micros != 0))
-        self.add(
-            Shown(shown.shown_at, shown.arm, shown.impressions.astype(np.float64)),
-            Clicked(clicked.shown_at, clicked.arm, clicked.clicks.astype(np.float64), clicked.value, clicked.delay),
-        )
+        """Rows may come in any order. A click's impression comes in the same call or an earlier one."""
+        shown = facts.impressions.nonzero()[0]
+        if len(shown):
+            self._add_impressions(facts.shown_at[shown], facts.arm[shown], facts.impressions[shown].astype(np.float64))
+        earning = ((facts.clicks != 0) | (facts.conversions != 0) | (facts.micros != 0)).nonzero()[0]
+        if len(earning) and len(self.starts):
+            self._add_rewards(facts, earning)
+        if len(self.starts) > MOST_BUCKETS:
+            self._thin_out(present=int(np.median(facts.shown_at[shown])))
 
     def merge(self, other: Self) -> None:
-        bucket, arm = other.impressions.nonzero()
-        at, unknown = other.starts[bucket], np.full(len(arm), np.nan)
-        clicked = Clicked(at, arm, other.clicks[bucket, arm], other.reward[bucket, arm], unknown)
-        self.add(Shown(at, arm, other.impressions[bucket, arm]), clicked)
+        """Shards cut the same time at different edges, so each bucket joins those that it mostly overlaps."""
+        starts, ends = np.append(self.starts, other.starts), np.append(self.ends, other.ends)
         self.delays += other.delays
-
-    def select(self, columns: Sequence[int] | Ints) -> Self:
-        """A copy with these columns, where -1 stands for a new arm."""
-        columns = np.asarray(columns, np.int64)
-        arrays = self.to_arrays()
+        self.worth += other.worth
+        if not len(other.starts):
+            return
+        group, self.starts, self.ends = plan_overlay(starts, ends)
         for name in COUNTS:
-            old = arrays[name]
-            arrays[name] = np.zeros((*old.shape[:-1], len(columns)))
-            arrays[name][..., columns >= 0] = old[..., columns[columns >= 0]]
-        return self.from_arrays(arrays)
+            setattr(self, name, np.concatenate((getattr(self, name), getattr(other, name)), -2))
+        self._add_up(group)
+        if len(self.starts) > MOST_BUCKETS:
+            self._thin_out(present=int(self.ends[-1]))
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def select(self, columns: Ints) -> Self:
+        columns = np.asarray(columns, np.int64)
+        selected = {name: with_columns(getattr(self, name), columns) for name in COUNTS}
+        return self.from_arrays({**self.to_arrays(), **selected})
+
+    def to_arrays(self) -> Arrays:
         return {name: getattr(self, name) for name in STORED}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+    def from_arrays(cls, arrays: Arrays) -> Self:
         history = cls(0)
         for name in STORED:
             setattr(history, name, np.array(arrays[name], getattr(history, name).dtype, order="C"))
         return history
 
-    def _add_impressions(self, shown: Shown) -> None:
-        at, count = np.asarray(shown.at, np.int64), np.asarray(shown.count, np.float64)
-        outside = np.searchsorted(self.starts, at, "right") == np.searchsorted(self.ends, at, "right")
+    def _add_impressions(self, at: Ints, column: Ints, count: Floats) -> None:
+        outside = self.starts.searchsorted(at, "right") == self.ends.searchsorted(at, "right")
         if outside.any():
-            runs = prod(self.delays.shape[:-1])
-            self._open(*cut_new_buckets(at[outside], count[outside] / runs, self.starts))
-        cells = self._cells(shown.run, at, shown.arm)
-        np.add.at(self.impressions.reshape(-1), cells, count)
-        np.add.at(self.exposure.reshape(-1), cells, count)
+            runs = prod(self.worth.shape[:-1])
+            self._open(*cut_new_buckets(at[outside], np.abs(count[outside]) / runs, self.starts))
+        places = self._places(at, column)
+        np.add.at(self.impressions.reshape(-1), places, count)
+        np.add.at(self.exposure.reshape(-1), places, count)
 
     def _open(self, starts: Ints, ends: Ints) -> None:
         out_of_order = len(self.starts) and starts[0] < self.starts[-1]
@@ -125,33 +124,41 @@ class History:
             counts = np.concatenate((getattr(self, name), empty), -2)
             setattr(self, name, counts.take(order, -2) if out_of_order else counts)
 
-    def _add_clicks(self, clicked: Clicked) -> None:
-        cells = self._cells(clicked.run, clicked.shown_at, clicked.arm)
-        count = np.asarray(clicked.count, np.float64)
-        np.add.at(self.clicks.reshape(-1), cells, count)
-        np.add.at(self.reward.reshape(-1), cells, np.asarray(clicked.reward, np.float64))
-        bins = np.searchsorted(DELAY_EDGES[:-1], clicked.delay) + clicked.run * len(DELAY_EDGES)
-        np.add.at(self.delays.reshape(-1), bins, np.where(np.isnan(clicked.delay), 0, count))
+    def _add_rewards(self, facts: Facts, rows: Ints) -> None:
+        column, delay, value = facts.arm[rows], facts.delay[rows], facts.value[rows]
+        clicks, conversions = facts.clicks[rows].astype(np.float64), facts.conversions[rows].astype(np.float64)
+        places = self._places(facts.shown_at[rows], column)
+        for counts, amounts in ((self.clicks, clicks), (self.conversions, conversions), (self.reward, value)):
+            np.add.at(counts.reshape(-1), places, amounts)
+        # A row with a value and no click is a conversion or its refund.
+        kind = 2 * (column // self.clicks.shape[-1]) + ((conversions != 0) | (clicks == 0))
+        np.add.at(self.worth.reshape(-1), kind, value)
+        bins = kind * len(DELAY_EDGES) + DELAY_EDGES[:-1].searchsorted(delay)
+        np.add.at(self.delays.reshape(-1), bins, np.where(np.isnan(delay), 0, clicks + conversions))
 
-    def _cells(self, run: Ints | int, at: Ints, arm: Ints) -> Ints:
+    def _places(self, at: Ints, column: Ints) -> Ints:
         """Positions in a flattened array of counts."""
         buckets, arms = self.impressions.shape[-2:]
-        bucket = np.searchsorted(self.starts[1:], at, "right")
-        cells: Ints = (run * buckets + bucket) * arms + np.asarray(arm, np.int64)
-        return cells
+        run, arm = np.divmod(column, arms)
+        places: Ints = (run * buckets + self.starts[1:].searchsorted(at, "right")) * arms + arm
+        return places
 
-    def _merge(self) -> None:
-        first = plan_merge(self.sizes, self.starts, self.ends)
-        group = np.searchsorted(first, np.arange(len(self.starts)), "right") - 1
-        members = np.asarray(group == np.arange(len(first))[:, None], np.float64)
-        self.exposure = _levelled(self.exposure, self.clicks, members)
+    def _thin_out(self, present: int) -> None:
+        first = plan_merge(self.sizes, self.starts, self.ends, present)
+        group = first.searchsorted(np.arange(len(self.starts)), "right") - 1
         self.starts, self.ends = self.starts[first], np.maximum.reduceat(self.ends, first)
+        self._add_up(group)
+
+    def _add_up(self, group: Ints) -> None:
+        """Sum the rows of counts into the buckets that `group` names for them."""
+        members = np.asarray(group == np.arange(len(self.starts))[:, None], np.float64)
+        self.exposure = _levelled(np.maximum(self.exposure, 0), np.maximum(self.clicks + self.conversions, 0), members)
         for name in COUNTS:
             setattr(self, name, members @ getattr(self, name))
 
 
 def _levelled(exposure: Floats, clicks: Floats, members: Floats) -> Floats:
-    """Weight each bucket by its overall click rate, judged arm by arm against the others of its group."""
+    """Weight each bucket by its overall click rate, judged ad by ad against the other buckets of its group."""
     together = members.T @ members
     group_clicks, bucket_clicks = members @ clicks, clicks.sum(-1)
     weighted = exposure

@@ -4,7 +4,7 @@ import numpy as np
 
 from optimizer.arrays import Bools, Floats
 from optimizer.counts.evidence import Evidence
-from optimizer.policies.auto.beliefs import beliefs_of
+from optimizer.policies.auto.fit import beliefs_of
 from optimizer.policies.base import Policy, highest, normalised
 
 # An arm is given up at this log likelihood ratio, plus the slope times the log of how much more the leader has

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from optimizer.arrays import Floats
 from optimizer.counts.evidence import Evidence
-from optimizer.policies.auto.delay import arrived_share
-from optimizer.policies.values import dispersion
+from optimizer.counts.outliers import tamed
 
 # Arrays of (..., buckets, arms) are single precision, which halves the time and is far finer than the noise.
 Array = NDArray[np.floating[Any]]
@@ -25,14 +24,7 @@ class Tally(NamedTuple):
 
 
 def tally_of(evidence: Evidence) -> Tally:
-    history = evidence.history
-    if history is None or not len(history.starts):
-        reward, shown = evidence.reward[..., None, :], evidence.impressions[..., None, :]
-        sizes, arrived = np.ones(1), np.ones(shown.shape[:-1])
-    else:
-        reward, shown = history.reward if evidence.valued else history.clicks, history.exposure
-        sizes, arrived = history.sizes, arrived_share(history, evidence.now)
-    unit = dispersion(evidence)
+    _, _, unit, (sizes, shown, reward, arrived) = tamed(evidence)
     clicks, matured = np.maximum(reward, 0) / unit[..., None, :], over_buckets(shown, arrived) / unit
     overall = matured.sum(-1, keepdims=True)
     rate = (clicks.sum((-2, -1))[..., None] + 1e-3) / np.where(overall > 0, overall, 1) / unit

@@ -1,0 +1,15 @@
+"""From beliefs to shares: an ad is shown until the evidence that it trails the leader is strong enough."""
+
+import numpy as np
+
+from optimizer.arrays import Bools, Floats
+from optimizer.policies.base import highest, normalised
+
+
+def shares_from(log_strength: Floats, variance: Floats, horizon: Floats, eligible: Bools) -> Floats:
+    """All four broadcast against each other, with ads as the last axis."""
+    leads = highest(log_strength, eligible)
+    gap = np.maximum(np.where(leads, log_strength, -np.inf).max(-1, keepdims=True) - log_strength, 0)
+    log_lead = np.log(np.maximum(horizon * variance, 6))
+    log_weight = 2.5 * (0.62 * log_lead - 0.4 - (np.expm1(gap) - gap) / variance) - log_lead
+    return normalised(eligible * np.exp(np.clip(log_weight * ~leads, -50, 0)))
