@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimizer.arrays import Floats
+from optimizer.arrays import Floats, Ints
 from optimizer.counts.evidence import Evidence
-from optimizer.counts.outliers import tamed
 from optimizer.policies.auto import fit
 
 
@@ -16,14 +15,17 @@ class Beliefs(NamedTuple):
     log_strength: Floats
     variance: Floats  # of `log_strength`
     horizon: Floats  # (..., 1): the clicks for which what is learned now will stay of use
-    unit: Floats  # the reward that counts as one click
-    # (..., buckets, arms): an ad's expected reward ÷ `unit` in each bucket of the timeline, at a strength of 1.
-    exposure: Floats
+
+    def shifted(self, log_lift: Floats, variance: Floats) -> "Beliefs":
+        """For visitors to whom each ad appeals more or less than usual, by a lift that is itself uncertain."""
+        return self._replace(log_strength=self.log_strength + log_lift, variance=self.variance + variance)
+
+    def among(self, columns: Ints) -> "Beliefs":
+        """For a short list of ads in each row."""
+        return self._replace(log_strength=self.log_strength[columns], variance=self.variance[columns])
 
 
 def beliefs_of(evidence: Evidence) -> Beliefs:
-    found, unit = fit.beliefs_of(evidence), tamed(evidence).dispersion
-    exposure = fit.tally_of(evidence).exposure.astype(np.float64)
-    exposure *= (found.exposure / np.maximum(exposure.sum(-2), 1e-9))[..., None, :]
+    found = fit.beliefs_of(evidence)
     variance = 1 / (found.compared * found.strength) + found.doubt
-    return Beliefs(np.log(found.strength), variance, found.exposure.sum(-1, keepdims=True), unit, exposure)
+    return Beliefs(np.log(found.strength), variance, found.exposure.sum(-1, keepdims=True))

@@ -3,11 +3,13 @@
 import numpy as np
 
 from optimizer.arrays import Bools, Floats
+from optimizer.policies.auto.beliefs import Beliefs
 from optimizer.policies.base import highest, normalised
 
 
-def shares_from(log_strength: Floats, variance: Floats, horizon: Floats, eligible: Bools) -> Floats:
-    """All four broadcast against each other, with ads as the last axis."""
+def shares_of(beliefs: Beliefs, eligible: Bools) -> Floats:
+    """`eligible` broadcasts against the beliefs."""
+    log_strength, variance, horizon = beliefs
     leads = highest(log_strength, eligible)
     gap = np.maximum(np.where(leads, log_strength, -np.inf).max(-1, keepdims=True) - log_strength, 0)
     log_lead = np.log(np.maximum(horizon * variance, 6))
