@@ -33,6 +33,13 @@ class Records:
     # Empty unless the reader was asked for keys.
     keys: Sequence[bytes | None] = ()
 
+    def cut(self, start: int, stop: int) -> "Records":
+        """By place in the lists, not by offset."""
+        if start == 0 and stop >= len(self.offsets):
+            return self
+        span = slice(start, stop)
+        return Records(self.partition, self.offsets[span], self.times[span], self.values[span], self.keys[span])
+
     def __iter__(self) -> Iterator[Any]:
         return iter((self.partition, self.offsets, self.times, self.values))
 

@@ -9,12 +9,15 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from optimizer.adapters.kafka.connection import (
+    BATCH_BYTES,
     DELIVERY_TIMEOUT_MS,
     FETCH_WAIT_MS,
     MAX_BACKOFF_MS,
     METADATA_AGE_MS,
+    SMALLEST_BATCH_BYTES,
     bad_session_timeout,
 )
+from optimizer.adapters.kafka.oauth import Tokens
 from optimizer.errors import AdbanditError, OutOfStep, Unavailable
 from optimizer.stream.access import KafkaAccess
 from optimizer.stream.ports import Partition, Records
@@ -23,7 +26,10 @@ _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, K
 _REFUSALS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_TIMESTAMP,
 )
 
 
@@ -34,14 +40,21 @@ def _settings(access: KafkaAccess) -> dict[str, Any]:
         "security.protocol": access.protocol,
         "ssl.ca.location": access.ca_file,
         "ssl.certificate.location": access.cert_file,
-        "ssl.key.location": access.key_file,
+        "ssl.key.location": access.key_file or access.cert_file,
         "reconnect.backoff.max.ms": MAX_BACKOFF_MS,
         "topic.metadata.refresh.interval.ms": METADATA_AGE_MS,
         "allow.auto.create.topics": False,
         # Under "kafka", whose messages adbandit replaces with its own.
         "logger": logging.getLogger("kafka.confluent"),
     }
-    if access.uses_sasl:
+    if access.uses_tokens:
+        tokens = Tokens(access)
+        tokens.token()
+        settings |= {
+            "sasl.mechanism": access.mechanism,
+            "oauth_cb": lambda _: (tokens.token(), tokens.expires_at, "", tokens.extensions()),
+        }
+    elif access.uses_sasl:
         settings |= {
             "sasl.mechanism": access.mechanism,
             "sasl.username": access.username,
@@ -138,7 +151,9 @@ class KafkaReader:
 
 def _records(partition: Partition, messages: list[Any], with_keys: bool) -> Records:
     times = [time for _, time in map(Message.timestamp, messages)]
-    offsets = [message.offset() for message in messages]
+    first, last = messages[0].offset(), messages[-1].offset()
+    has_gaps = last - first >= len(messages)
+    offsets = [message.offset() for message in messages] if has_gaps else list(range(first, last + 1))
     keys = list(map(Message.key, messages)) if with_keys else ()
     return Records(partition, offsets, times, list(map(Message.value, messages)), keys)
 
@@ -146,8 +161,9 @@ def _records(partition: Partition, messages: list[Any], with_keys: bool) -> Reco
 class KafkaWriter:
     def __init__(self, access: KafkaAccess) -> None:
         self._access = access
+        self._batch_bytes = BATCH_BYTES
         self._doing = ""
-        self._failure: KafkaError | None = None
+        self._failed: list[Any] = []
         self._producer: Any = None
 
     def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
@@ -160,41 +176,50 @@ class KafkaWriter:
             for value in values:
                 produce(topic, value, key, number)
         except KafkaException as error:
-            self.close()
-            raise _translate(self._access, error.args[0], self._doing) from None
+            raise self._give_up(error.args[0]) from None
 
     def flush(self) -> None:
         if self._producer is None:
             return
         try:
             if self._producer.flush(DELIVERY_TIMEOUT_MS / 1000 + 1):
-                self._failure = KafkaError(KafkaError._MSG_TIMED_OUT)
+                raise self._give_up(KafkaError(KafkaError._MSG_TIMED_OUT))
         except KafkaException as error:
-            self._failure = error.args[0]
-        if failure := self._failure:
-            self.close()
-            raise _translate(self._access, failure, self._doing)
+            raise self._give_up(error.args[0]) from None
+        if not (failed := self._failed):
+            return
+        were_too_large = all(record.error() == KafkaError.MSG_SIZE_TOO_LARGE for record in failed)
+        if not were_too_large or len(failed) == 1 or self._batch_bytes <= SMALLEST_BATCH_BYTES:
+            raise self._give_up(failed[0].error())
+        # The client does not split a batch that the broker finds too large.
+        self.close()
+        self._batch_bytes //= 2
+        for record in failed:
+            self.send(Partition(record.topic(), "", record.partition()), [record.value()], record.key())
+        self.flush()
 
     def close(self) -> None:
-        producer, self._producer = self._producer, None
+        producer, self._producer, self._failed = self._producer, None, []
         if producer is not None:
             producer.purge()
             with suppress(KafkaException):
                 producer.flush(0)
-        self._failure = None
 
-    def _note_failure(self, error: KafkaError | None, message: Message) -> None:
-        self._failure = self._failure or error
+    def _give_up(self, error: KafkaError) -> Exception:
+        self.close()
+        return _translate(self._access, error, self._doing)
 
     def _open(self) -> Any:
+        failed = self._failed
         return Producer(
             {
                 **_settings(self._access),
                 "enable.idempotence": True,
                 "linger.ms": 20,
+                "batch.size": self._batch_bytes,
                 "queue.buffering.max.messages": 0,
                 "delivery.timeout.ms": DELIVERY_TIMEOUT_MS,
                 "delivery.report.only.error": True,
-                "on_delivery": self._note_failure,
+                "on_delivery": lambda _, record: failed.append(record),
             }
         )

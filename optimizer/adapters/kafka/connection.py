@@ -9,6 +9,7 @@ from typing import Any
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
+from optimizer.adapters.kafka.oauth import Tokens
 from optimizer.errors import AdbanditError, Unavailable
 from optimizer.stream.access import KafkaAccess
 
@@ -17,6 +18,9 @@ DELIVERY_TIMEOUT_MS = 10_000
 METADATA_AGE_MS = 2000
 FETCH_WAIT_MS = 100
 MAX_BACKOFF_MS = 1000
+# Fits a topic whose max.message.bytes is 128 KiB. Writers halve it when a broker wants less.
+BATCH_BYTES = 120 * 1024
+SMALLEST_BATCH_BYTES = 1024
 
 _REFUSALS = (
     errors.TopicAuthorizationFailedError,
@@ -26,7 +30,11 @@ _REFUSALS = (
     errors.InvalidReplicationFactorError,
     errors.PolicyViolationError,
     errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.InvalidRecordError,
+    errors.InvalidTimestampError,
     errors.UnsupportedCodecError,
+    errors.IncompatibleBrokerVersion,
 )
 
 
@@ -64,7 +72,8 @@ def open_client(kind: Any, access: KafkaAccess, **config: Any) -> Any:
 
 def _unreachable(access: KafkaAccess, causes: list[str]) -> AdbanditError:
     seen, last = " ".join(causes), causes[-1]
-    refused = f"refused the user name, password or mechanism ({access.mechanism})"
+    credentials = "token" if access.uses_tokens else "user name, password"
+    refused = f"refused the {credentials} or mechanism ({access.mechanism})"
     if "Sasl" in seen:
         return AdbanditError(f"{access} {refused}.")
     if "CERTIFICATE_VERIFY_FAILED" in seen:
@@ -87,7 +96,12 @@ def _settings(access: KafkaAccess) -> dict[str, Any]:
     }
     if access.protocol.endswith("SSL"):
         settings["ssl_context"] = _tls(access)
-    if access.uses_sasl:
+    if access.uses_tokens:
+        tokens = Tokens(access)
+        # Fetched here, because the client would hide why it failed.
+        tokens.token()
+        settings |= {"sasl_mechanism": access.mechanism, "sasl_oauth_token_provider": tokens}
+    elif access.uses_sasl:
         settings["sasl_mechanism"] = access.mechanism
         settings["sasl_plain_username"] = access.username
         settings["sasl_plain_password"] = access.password
