@@ -2,7 +2,7 @@ FROM python:3.11.13-slim-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/adbandit \
-    && /opt/adbandit/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/adbandit/bin/pip install --no-cache-dir --constraint constraints.txt ".[confluent]"
 
 FROM python:3.11.13-slim-bookworm
 RUN useradd --uid 10001 --no-create-home adbandit

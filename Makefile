@@ -1,20 +1,28 @@
 # Each target sets up what it needs under .venv/ and .cache/. ARGS goes to the command that it runs.
 
-PYTHON ?= python3
+# On a newer Python, the pinned numpy, scipy and lz4 have no wheels, and pip would compile them.
+IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python $(IS_SUPPORTED) 2> /dev/null && break; done; echo $$python)
 BIN := .venv/bin
 PIP := PIP_CACHE_DIR=.cache/pip PIP_DISABLE_PIP_VERSION_CHECK=1
 PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
+REDIS_TESTS := --numprocesses 2 --dist loadfile tests/contract/test_store.py tests/contract/test_connection.py
 
-.PHONY: help demo test lint format services bench soak dashboards constraints
+.PHONY: help demo test test-redis lint format services bench soak dashboards constraints
 
 help:
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
 demo: .venv/runtime-installed ## Run the embedded demo; needs no servers
 	@$(BIN)/adbandit demo $(ARGS)
 
 test: .venv/dev-installed ## Run every test, on real servers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-redis: .venv/dev-installed ## Run the store's tests again on the newest Redis and Valkey
+	ADBANDIT_TEST_REDIS=redis-server $(BIN)/pytest $(REDIS_TESTS) tests/integration/test_memory.py $(ARGS)
+	ADBANDIT_TEST_REDIS=valkey-server $(BIN)/pytest $(REDIS_TESTS) $(ARGS)
 
 lint: .venv/dev-installed ## Check style, types and import rules
 	$(BIN)/ruff check
@@ -48,8 +56,8 @@ constraints: ## Pin every dependency, from a clean resolve
 	rm -r .cache/resolve
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
-		|| { echo 'adbandit needs Python 3.11 or newer. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)' >&2; exit 1; }
+	@$(PYTHON) $(IS_SUPPORTED) 2> /dev/null \
+		|| { echo 'make needs Python 3.11 to 3.14. Install one, or name it: make PYTHON=/path/to/python $(MAKECMDGOALS)' >&2; exit 1; }
 	@$(PYTHON) -m venv .venv
 
 .venv/runtime-installed: pyproject.toml constraints.txt | $(BIN)/pip

@@ -19,6 +19,13 @@ x-health: &health
   retries: 5
   start_period: 60s
 
+# Docker may pass a machine's HTTP_PROXY on to its containers, and a health check must not go through it.
+x-is-ready: &is_ready |
+  import http.client, sys
+  connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+  connection.request("GET", "/ready")
+  sys.exit(connection.getresponse().status != 200)
+
 services:
   kafka:
     image: apache/kafka:4.1.1
@@ -51,7 +58,7 @@ services:
       timeout: 20s
 
   redis:
-    image: redis:7.4.6-alpine
+    image: redis:8.2.2-alpine
     restart: unless-stopped
     command: [redis-server, --appendonly, "yes", --maxmemory, 512mb, --maxmemory-policy, noeviction]
     ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
@@ -74,7 +81,7 @@ services:
     command: [optimize, --metrics-host, 0.0.0.0, --metrics-port, "9464"]
     healthcheck:
       <<: *health
-      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/ready')"]
+      test: [CMD, python, -c, *is_ready, "9464"]
 
   serve:
     <<: *adbandit
@@ -83,7 +90,7 @@ services:
     ports: ["127.0.0.1:${SERVE_PORT:-8000}:8000"]
     healthcheck:
       <<: *health
-      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/ready')"]
+      test: [CMD, python, -c, *is_ready, "8000"]
 
   producer:
     <<: *adbandit
@@ -98,7 +105,7 @@ services:
     volumes: ["./monitoring/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
     image: grafana/grafana:12.2.0
@@ -127,7 +134,7 @@ services:
       optimizer: {condition: service_healthy}
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 volumes:
   kafka:

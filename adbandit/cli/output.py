@@ -1,14 +1,27 @@
 """Where commands print. Results go to standard output, everything else to standard error."""
 
-from typing import TYPE_CHECKING
+import logging
+from typing import IO, TYPE_CHECKING, Any
 
 import click
+
+from adbandit.runtime.logs import current_log_format
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
+
+
+class Failure(click.ClickException):
+    """Ends a command. With `--log-format json`, its message is a line of the log."""
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        if current_log_format() == "json":
+            logging.error(self.message)
+        else:
+            super().show(file)
 
 
 def print_json(value: object) -> None:
@@ -19,7 +32,10 @@ def print_json(value: object) -> None:
 
 def notify(*messages: str) -> None:
     for message in messages:
-        click.echo(message, err=True)
+        if current_log_format() == "json":
+            logging.info(message)
+        else:
+            click.echo(message, err=True)
 
 
 def console(stderr: bool = False) -> "Console":

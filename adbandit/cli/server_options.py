@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from adbandit.runtime.logs import configure_logging
 from adbandit.runtime.settings import DEFAULT_KAFKA, DEFAULT_NAMESPACE, DEFAULT_REDIS, Settings
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -22,25 +23,50 @@ _COMMON: dict[str, dict[str, Any]] = {
 _RARE: dict[str, dict[str, Any]] = {
     "kafka_client": {"type": click.Choice(["kafka-python", "confluent"])},
     "kafka_protocol": {"type": click.Choice(["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"])},
-    "kafka_mechanism": {"type": click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])},
+    "kafka_mechanism": {"type": click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"])},
     "kafka_username": {},
     "kafka_ca": {"type": _FILE},
     "kafka_cert": {"type": _FILE},
     "kafka_key": {"type": _FILE},
+    "kafka_token_file": {"type": _FILE},
+    "kafka_token_url": {},
+    "kafka_token_scope": {},
+    "kafka_token_extensions": {},
+    "schema_registry": {},
+    "schema_registry_ca": {"type": _FILE},
     "events_topic": {},
     "decisions_topic": {},
     "rejected_topic": {},
     "experiments_topic": {},
+    "checkpoints_topic": {},
     "group": {},
     "session_timeout_ms": {"type": click.IntRange(100, 300_000)},
 }
+
+
+def _set_log_format(context: click.Context, _: click.Parameter, log_format: str) -> None:
+    """Runs for `adbandit` itself, and again for its command."""
+    if context.parent is None or context.get_parameter_source("log_format") is click.core.ParameterSource.COMMANDLINE:
+        configure_logging(log_format)
+
+
+_log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="ADBANDIT_LOG_FORMAT",
+    show_envvar=True,
+    expose_value=False,
+    callback=_set_log_format,
+    help="How the log is written to standard error.",
+)
 
 
 def declare_server_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for name, details in reversed((_COMMON | _RARE).items()):
         flag, variable = f"--{name.replace('_', '-')}", f"ADBANDIT_{name.upper()}"
         command = click.option(flag, envvar=variable, show_envvar=True, hidden=name in _RARE, **details)(command)
-    return command
+    return _log_format_option(command)
 
 
 def on_command_line(name: str) -> Any:

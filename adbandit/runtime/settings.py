@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from optimizer.errors import AdbanditError
 from optimizer.stream.access import KafkaAccess
@@ -61,7 +62,8 @@ def _kafka_access(given: dict[str, Any]) -> KafkaAccess:
     if not all((match := _SERVER.fullmatch(server)) and int(match["port"] or 0) < 2**16 for server in servers):
         # Not echoed, because a mistaken URL may hold a password.
         raise AdbanditError("--kafka takes host:port, or several with commas between them, and no scheme or password.")
-    credentials = "kafka_username" in given or "kafka_password" in given
+    tokens = "kafka_token_file" in given or "kafka_token_url" in given
+    credentials = tokens or "kafka_username" in given or "kafka_password" in given
     certificates = "kafka_ca" in given or "kafka_cert" in given
     # A password never travels in the clear unless the protocol is chosen so.
     protocol = given.get("kafka_protocol", "SASL_SSL" if credentials else "SSL" if certificates else "PLAINTEXT")
@@ -69,14 +71,45 @@ def _kafka_access(given: dict[str, Any]) -> KafkaAccess:
         servers=",".join(servers),
         client=given.get("kafka_client", KafkaAccess.client),
         protocol=protocol,
-        mechanism=given.get("kafka_mechanism", KafkaAccess.mechanism),
+        mechanism=given.get("kafka_mechanism", "OAUTHBEARER" if tokens else KafkaAccess.mechanism),
         username=given.get("kafka_username"),
         password=given.get("kafka_password"),
         ca_file=given.get("kafka_ca"),
         cert_file=given.get("kafka_cert"),
         key_file=given.get("kafka_key"),
+        token_file=given.get("kafka_token_file"),
+        token_url=given.get("kafka_token_url"),
+        scope=given.get("kafka_token_scope"),
+        extensions=_extensions(given.get("kafka_token_extensions", "")),
         session_timeout_ms=given.get("session_timeout_ms", KafkaAccess.session_timeout_ms),
     )
-    if access.uses_sasl and not (access.username and access.password):
-        raise AdbanditError(f"{protocol} needs both --kafka-username and ADBANDIT_KAFKA_PASSWORD.")
+    _check_login(access)
     return access
+
+
+def _extensions(text: str) -> tuple[tuple[str, str], ...]:
+    pairs = [pair.strip().partition("=") for pair in text.split(",") if pair]
+    if not all(name.isalpha() and value for name, _, value in pairs):
+        raise AdbanditError("--kafka-token-extensions takes name=value, or several with commas between them.")
+    return tuple((name, value) for name, _, value in pairs)
+
+
+def _check_login(access: KafkaAccess) -> None:
+    if access.uses_tokens:
+        if bool(access.token_file) == bool(access.token_url):
+            raise AdbanditError("OAUTHBEARER needs either --kafka-token-url or --kafka-token-file.")
+        if access.token_file:
+            return
+        if not _is_private(str(access.token_url)):
+            raise AdbanditError("--kafka-token-url must start with https://, because the client's secret goes there.")
+    if access.uses_sasl and not (access.username and access.password):
+        raise AdbanditError(f"{access.protocol} needs both --kafka-username and ADBANDIT_KAFKA_PASSWORD.")
+
+
+def _is_private(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return parts.username is None and (parts.scheme == "https" or (parts.scheme == "http" and is_local))

@@ -21,7 +21,7 @@ def run_worker(services: Services, host: str, port: int, drain: bool, accept_los
     registry = process_registry(services)
     metrics = WorkerMetrics()
     registry.register(metrics)
-    report_readiness(registry, lambda: metrics.ready)
+    report_readiness(registry, metrics.is_ready)
     tune_interpreter()
-    with metrics_endpoint(registry, lambda: metrics.ready, host, port):
+    with metrics_endpoint(registry, {"/health": metrics.is_healthy, "/ready": metrics.is_ready}, host, port):
         loop.run(services, metrics, stop, drain, accept_loss)

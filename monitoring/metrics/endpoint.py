@@ -2,7 +2,7 @@
 
 import errno
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import Thread
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
@@ -24,20 +24,23 @@ class _Quiet(WSGIRequestHandler):
 
 
 @contextmanager
-def metrics_endpoint(registry: CollectorRegistry, is_ready: Callable[[], bool], host: str, port: int) -> Iterator[None]:
+def metrics_endpoint(
+    registry: CollectorRegistry, probes: Mapping[str, Callable[[], bool]], host: str, port: int
+) -> Iterator[None]:
+    """`probes` maps a path to its check. Every other path gives the metrics."""
     metrics: WSGIApplication = make_wsgi_app(registry)
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if environ["PATH_INFO"] not in ("/health", "/ready"):
+        if environ["PATH_INFO"] not in probes:
             return metrics(environ, start_response)
-        fine = environ["PATH_INFO"] == "/health" or is_ready()
+        fine = probes[environ["PATH_INFO"]]()
         start_response("200 OK" if fine else "503 Service Unavailable", [("Content-Type", "text/plain")])
-        return [b"ok\n" if fine else b"not ready\n"]
+        return [b"ok\n" if fine else b"not working\n"]
 
     with _bind(application, host, port) as server:
         taken = f" (port {port} was taken)" if port not in (0, server.server_port) else ""
         logger.info("Metrics are at http://%s:%s/metrics%s", host, server.server_port, taken)
-        Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield
         finally:

@@ -1,13 +1,13 @@
 """One suite for the in-process log and for real Kafka through either client."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 import pytest
 
 from optimizer.adapters.kafka.log import KafkaLog
 from optimizer.adapters.memory_log import MemoryLog
-from optimizer.errors import OutOfStep, Unavailable
+from optimizer.errors import AdbanditError, OutOfStep, Unavailable
 from optimizer.stream.access import KafkaAccess
 from optimizer.stream.scan import scan, scan_retained
 from tests.support.cluster import eventually
@@ -120,13 +120,35 @@ def test_a_send_does_not_wait_for_a_topic_that_has_gone(log, namespace, partitio
         writer.send(partitions[0], [b"first"])
         writer.flush()
         log.delete([namespace], namespace)
-        # Until the client's metadata has certainly been refreshed.
-        for _ in range(30):
-            started = time.monotonic()
-            try:
-                writer.send(partitions[0], [b"lost"])
-            except Unavailable:
-                break
-            finally:
-                assert time.monotonic() - started < 2
-            time.sleep(0.1)
+        eventually(lambda: not log.partitions(namespace))
+        # A send that asked Kafka could only end in an error. The in-process log knows at once.
+        with pytest.raises(Unavailable) if isinstance(log, MemoryLog) else nullcontext():
+            writer.send(partitions[0], [b"lost"])
+
+
+def test_keys_tombstones_and_records_of_every_length(log, partitions):
+    values = [b"", b"x", None, *(bytes([length % 256]) * length for length in (50, 63, 64, 8191, 8192, 200_000))]
+    with closing(log.writer()) as writer, closing(log.reader(with_keys=True)) as reader:
+        writer.send(partitions[1], values, b"key")
+        writer.send(partitions[1], [b"no key"])
+        writer.flush()
+        reader.seek({partitions[1]: 0})
+        polled = []
+        eventually(lambda: polled.extend(reader.poll(4, 0.1)) or len(values_of(polled)) > len(values))
+    assert values_of(polled) == [*values, b"no key"]
+    assert [key for records in polled for key in records.keys] == [b"key"] * len(values) + [None]
+
+
+@pytest.mark.parametrize("limit", [128 * 1024, 10_000])
+def test_a_topic_that_takes_only_small_batches_gets_each_record_once(log, namespace, limit):
+    log.create(namespace, 1, {"max.message.bytes": str(limit)})
+    partitions = log.partitions(namespace)
+    values = [b"%200d" % number for number in range(4000)]
+    with closing(log.writer()) as writer:
+        for half in (values[:2000], values[2000:]):
+            writer.send(partitions[0], half)
+            writer.flush()
+        assert sorted(values_of(scan_retained(log, partitions))) == values
+        if not isinstance(log, MemoryLog):
+            with pytest.raises(AdbanditError, match=r"(?i)size_?too_?large"):
+                writer.send(partitions[0], [bytes(limit)]) or writer.flush()

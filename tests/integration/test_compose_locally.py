@@ -53,7 +53,8 @@ class Stack:
     def is_healthy(self, name):
         kind, program, *words = map(self.local, self.services[name]["healthcheck"]["test"])
         assert (kind, program) == ("CMD", "python")
-        return subprocess.run([sys.executable, *words], capture_output=True).returncode == 0
+        behind_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}"}
+        return subprocess.run([sys.executable, *words], capture_output=True, env=behind_proxy).returncode == 0
 
     def _kafka(self):
         kafka = Kafka()

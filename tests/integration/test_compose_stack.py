@@ -11,12 +11,12 @@ import pytest
 from tests.support.cluster import Cluster, eventually, get
 from tests.support.deployment import compose, panel_queries
 from tests.support.servers import free_port
-from tests.support.servers.runners import has_docker_engine
+from tests.support.servers.runners import docker_engine
 
 pytestmark = [
     pytest.mark.docker,
     pytest.mark.timeout(1200),
-    pytest.mark.skipif(not has_docker_engine(), reason="the smoke test of the stack needs a Docker engine"),
+    pytest.mark.skipif(not docker_engine(), reason="the smoke test of the stack needs a Docker engine"),
 ]
 
 

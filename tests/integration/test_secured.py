@@ -1,8 +1,17 @@
-"""TLS, SASL, passwords, existing topics, and no right to create any."""
+"""TLS, SASL, tokens, client certificates, passwords, existing topics, and no right to create any."""
+
+import json
+from base64 import b64encode
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 
-from tests.support.cluster import Cluster, click, impression, request
+from adbandit.runtime.settings import Settings
+from optimizer.adapters.kafka.log import KafkaLog
+from optimizer.stream.scan import scan_retained
+from tests.support.cluster import Cluster, click, eventually, impression, request
 from tests.support.oracle import Oracle
 from tests.support.servers import SecuredKafka, SecuredRedis
 from tests.support.traffic import ARMS
@@ -47,6 +56,64 @@ def test_existing_topics_under_other_names(servers, secured, client, mechanism):
     text = "".join(done.stdout + done.stderr for done in outputs)
     assert kafka.password not in text
     assert redis.password not in text
+
+
+@pytest.fixture(scope="module")
+def token_url(servers):
+    """An OAuth server that knows one client."""
+    kafka, _ = servers
+    login = b64encode(f"{kafka.username}:{kafka.password}".encode()).decode()
+
+    class Grant(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"]))
+            if (self.headers["Authorization"], form) != (f"Basic {login}", b"grant_type=client_credentials"):
+                return self.send_error(401)
+            self.send_response(200)
+            self.end_headers()
+            return self.wfile.write(json.dumps({"access_token": kafka.issue_token(), "expires_in": 600}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Grant) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/token"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+@pytest.mark.parametrize("login", ["token server", "token file", "certificate"])
+def test_other_ways_to_log_in(servers, token_url, namespace, tmp_path, client, login):
+    kafka, _ = servers
+    (tmp_path / "token").write_text(kafka.issue_token() + "\n")
+    options = {
+        "token server": {
+            "kafka_token_url": token_url,
+            "kafka_username": kafka.username,
+            "kafka_password": kafka.password,
+        },
+        "token file": {"kafka_token_file": tmp_path / "token", "kafka_token_extensions": "logicalCluster=one"},
+        "certificate": {"kafka": kafka.certificate_address, "kafka_cert": str(kafka.client_file)},
+    }[login]
+    access = Settings.of(
+        **{"kafka": kafka.address, "kafka_ca": str(kafka.ca_file), "kafka_client": client} | options
+    ).kafka
+    kafka.create_topics(namespace)
+    with closing(KafkaLog(access)) as log, closing(log.writer()) as writer:
+        partitions = eventually(lambda: log.partitions(namespace))
+        writer.send(partitions[0], [b"record"])
+        writer.flush()
+        assert [records.values for records in scan_retained(log, partitions)] == [[b"record"]]
+
+
+def test_a_refused_secret_or_token_is_named(servers, secured, token_url, tmp_path):
+    kafka, _ = servers
+    output = secured.fail("experiments", "--kafka-token-url", token_url, ADBANDIT_KAFKA_PASSWORD="hunter2")
+    assert "refused the client's id, secret" in output
+    assert "hunter2" not in output
+    (tmp_path / "token").write_text(expired := kafka.issue_token(-600))
+    output = secured.fail("experiments", "--kafka-token-file", tmp_path / "token")
+    assert "refused the token" in output
+    assert expired not in output
+    assert "https://" in secured.fail("experiments", "--kafka-token-url", "http://login.invalid/token")
 
 
 def test_a_missing_topic_that_we_may_not_create_is_named(secured):

@@ -1,9 +1,14 @@
 """One Redis or Valkey server."""
 
+import os
+
 import redis
 
-from tests.support.servers.programs import program
+from tests.support.servers.programs import from_conda_forge, program
 from tests.support.servers.server import Server
+
+# "redis-server" or "valkey-server": conda-forge's newest, in place of the one on PATH.
+_NEWEST = os.environ.get("ADBANDIT_TEST_REDIS")
 
 
 class Redis(Server):
@@ -19,6 +24,8 @@ class Redis(Server):
     def __init__(self, *options):
         super().__init__()
         self.options = list(options)
+        if _NEWEST:
+            self.in_container, self.bind_host = False, "127.0.0.1"
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def client(self, **options):
@@ -39,6 +46,8 @@ class Redis(Server):
             return False
 
     def _binary(self):
+        if _NEWEST:
+            return from_conda_forge(_NEWEST)
         return self.program if self.in_container else program(self.program)
 
 

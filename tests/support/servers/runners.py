@@ -3,23 +3,52 @@
 import os
 import subprocess
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Engine:
+    """What sets one Docker engine apart from another."""
+
+    is_desktop: bool
+    is_rootless: bool
+
+    @classmethod
+    def of(cls, info):
+        """From what `docker info` says."""
+        return cls("Docker Desktop" in info["OperatingSystem"], "name=rootless" in (info["SecurityOptions"] or ()))
+
+    @property
+    def shares_loopback(self):
+        """The host network of the others is that of a virtual machine, or of a namespace of their own."""
+        return not (self.is_desktop or self.is_rootless)
+
+    @property
+    def user(self):
+        """Who may write to our directories. In a rootless engine, root is the user who runs it."""
+        return "0:0" if self.is_rootless else f"{os.getuid()}:{os.getgid()}"
 
 
 @cache
-def has_docker_engine():
+def docker_engine():
+    """None if none answers. It may be named by DOCKER_HOST, or only by a Docker context."""
     if os.environ.get("ADBANDIT_TEST_SERVERS") == "local":
-        return False
-    if not os.environ.get("DOCKER_HOST") and not Path("/var/run/docker.sock").exists():
-        return False
+        return None
     import docker
+    from testcontainers.core.docker_client import get_docker_host
 
     try:
-        with closing(docker.from_env(timeout=5)) as client:
-            return client.ping()
+        with closing(
+            docker.from_env(timeout=5, environment={**os.environ, "DOCKER_HOST": get_docker_host()})
+        ) as client:
+            engine = Engine.of(client.info())
     except (docker.errors.DockerException, OSError):
-        return False
+        return None
+    if engine.is_desktop:
+        # testcontainers mounts the engine's socket in a container, so it needs the path inside the virtual machine.
+        os.environ.setdefault("TESTCONTAINERS_DOCKER_SOCKET_OVERRIDE", "/var/run/docker.sock")
+    return engine
 
 
 class LocalProcess:
@@ -61,7 +90,7 @@ class Container:
             volumes=[(str(directory), str(directory), "rw")],
             entrypoint=command[0],
             working_dir=str(directory),
-            user=f"{os.getuid()}:{os.getgid()}",
+            user=docker_engine().user,
             **({} if ports else {"network_mode": "host"}),
         )
         # with_bind_ports() can't name an interface, and would publish on all of them.

@@ -8,7 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.servers.runners import Container, LocalProcess, has_docker_engine
+from tests.support.servers.programs import CACHE
+from tests.support.servers.runners import Container, LocalProcess, docker_engine
 
 START_SECONDS = 120
 
@@ -81,16 +82,20 @@ class Server(Started):
     image: str
 
     def __init__(self):
-        self.in_container = has_docker_engine()
+        self.in_container = docker_engine() is not None
         self.bind_host = "0.0.0.0" if self.in_container else "127.0.0.1"
         self.port = free_port()
         self.published_ports = [self.port]
-        self.directory = Path(tempfile.mkdtemp(prefix=f"adbandit-{type(self).__name__.lower()}-")).resolve()
+        # Docker Desktop on Linux shares only the home directory with its containers.
+        parent = CACHE if self.in_container and docker_engine().is_desktop else Path(tempfile.gettempdir())
+        parent.mkdir(exist_ok=True)
+        self.directory = Path(tempfile.mkdtemp(prefix=f"adbandit-{type(self).__name__.lower()}-", dir=parent)).resolve()
         self.runner = None
         atexit.register(self.close)
 
     def on_host_network(self):
         """For a server that must reach others on loopback, which a container with published ports cannot."""
+        self.in_container = self.in_container and docker_engine().shares_loopback
         self.published_ports, self.bind_host = [], "127.0.0.1"
         return self
 
