@@ -38,6 +38,13 @@ class Policy(ABC):
         """The same for particular visitors: `eligible` is (requests, arms), and `cells` has a CELL for each request."""
         return self.shares(eligible, batch)
 
+    def shares_among(self, columns: Ints, eligible: Bools, batch: int, cells: NDArray[np.void] | None = None) -> Floats:
+        """`shares_for` on short lists. `columns` is (requests, places), and `eligible` is False on their padding."""
+        requests = np.arange(len(columns))[:, None]
+        dense = np.zeros((len(columns), self.evidence.impressions.shape[-1]), np.bool_)
+        dense[eligible.nonzero()[0], columns[eligible]] = True
+        return self.shares_for(dense, batch, cells)[requests, columns] * eligible
+
     def allocate(self, eligible: Bools, batch: int, rng: np.random.Generator) -> Ints:
         """How often each arm is drawn in a batch: all that the simulator needs."""
         shares = self.shares(eligible, batch)
