@@ -94,7 +94,7 @@ class Live:
             decision = refusal(request, "unknown_experiment")
         else:
             self._asked.add(experiment.name)
-            (decision,) = self._choosers.current(experiment).decide([request], self._services.now_ms(), self._rng)
+            (decision,) = self._choosers.decide(experiment, [request])
         decision.stale = not self.is_fresh
         return decision
 
@@ -118,7 +118,7 @@ class Live:
         pending = {
             experiments[name].token: rows
             for name in asked
-            if (rows := self._choosers.current(experiments[name]).take_pending_rows(now_ms))
+            if (rows := self._choosers.take_pending_rows(experiments[name]))
         }
         running = [experiment for experiment in experiments.values() if not experiment.archived]
         tails = await asyncio.to_thread(self._exchange, pending, self._replica.bookmarks(running))

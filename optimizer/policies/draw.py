@@ -1,8 +1,54 @@
-"""Systematic draws: a batch follows its shares as closely as whole numbers can."""
+"""Two ways to draw an ad from shares: by a hash of the request's id, or systematically for a whole batch."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from optimizer.arrays import Floats, Ints
+
+# Takes a row of `edges_of` and one of `points_of`, and returns the place of the ad that is drawn.
+Pick = Callable[[Sequence[float], float], int]
+
+BLOCK = 16
+POINTS = 2.0**64
+_MIXER = 0x9E3779B97F4A7C15
+
+
+def points_of(ids: Iterable[str], seed: int) -> Iterator[float]:
+    """For each id a number below POINTS. It is uniform over ids, and the same in every process."""
+    return map(float, map(xxh3_64_intdigest, map(str.encode, ids), repeat(seed)))
+
+
+def edges_of(shares: Floats) -> Floats:
+    """Where each ad's stretch of the points ends. The last edge lies just beyond them all."""
+    running = shares.cumsum(-1)
+    edges: Floats = running * (POINTS * (1 + 2**-48) / running[..., -1:])
+    return edges
+
+
+def pick_for(ads: int) -> Pick:
+    return bisect if ads <= BLOCK else _pick_by_blocks
+
+
+def _pick_by_blocks(edges: Sequence[float], point: float) -> int:
+    """Draws a block of ads, then again within it.
+
+    A change in one share moves the edges of all the ads after it. With one draw among a thousand narrow stretches,
+    a small change would therefore give nearly every id another ad.
+    """
+    place, bits = bisect(edges, point), int(point)
+    for width in (BLOCK * BLOCK, BLOCK):
+        if width < len(edges):
+            first = place - place % width
+            last = min(first + width, len(edges)) - 1
+            low, bits = edges[first - 1] if first else 0.0, (bits ^ bits >> 32) * _MIXER % 2**64
+            # Rounding may put the new point on the block's very end, where no ad's stretch begins.
+            if (inside := low + (edges[last] - low) * bits / POINTS) < edges[last]:
+                place = bisect(edges, inside, first, last)
+    return place
 
 
 def count_spread(shares: Floats, count: int, rng: np.random.Generator) -> Ints:

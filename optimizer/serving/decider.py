@@ -1,96 +1,174 @@
-"""Keeps a chooser for each experiment, as fresh as a fixed part of the time allows."""
+"""The one Decider, which the worker, the server, the report and the metrics all use."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from optimizer.counts.counts import Counts
 from optimizer.counts.replica import Replica
+from optimizer.counts.rows import decided_row
+from optimizer.errors import AdbanditError
 from optimizer.events.messages import Decision, Request
 from optimizer.experiments.experiment import Experiment
-from optimizer.serving.decide import Chooser, policy_of
+from optimizer.policies import POLICIES
+from optimizer.services import Services
+from optimizer.serving.budgets import SYNC_MS, Budgets, Ledger
+from optimizer.serving.draft import Draft
+from optimizer.serving.fits import Fits, fit_of
+from optimizer.serving.requests import refusals
+from optimizer.serving.rules import Rules
+from optimizer.serving.schedule import why_not_served
+from optimizer.serving.users import KnownViews, Standing
+from optimizer.stream.delivery import Unseen
+from optimizer.stream.outage import Outage
 from optimizer.stream.ports import Clock
 
-# Shares are renewed at this age, or once they have served this part of all impressions so far.
-MAX_AGE_S = 0.4
-MAX_SERVED_PART = 0.01
-# Without new events, only the passing of time changes the shares.
-MAX_UNCHANGED_AGE_S = 10
-TIME_PART = 0.2
+
+def why_refused(experiment: Experiment) -> str | None:
+    """The reason that every request for this experiment gets in place of an ad."""
+    if experiment.unsupported or experiment.definition.policy not in POLICIES:
+        return "unsupported"
+    return "archived" if experiment.archived else None
 
 
-@dataclass(slots=True)
-class _Kept:
-    chooser: Chooser
-    version: bytes
-    built_at: float
-    checked_at: float
-    allowance: float
+def serving_shares(experiment: Experiment, counts: Counts, now_ms: int) -> dict[str, float]:
+    """Each ad's share of all traffic now, for an average visitor who may see every ad."""
+    if why_refused(experiment):
+        return dict.fromkeys(experiment.arms, 0.0)
+    impressions = dict(zip(experiment.arms, counts.totals.impressions.tolist(), strict=False))
+    fit = fit_of(experiment, counts, now_ms, np.random.default_rng(), None)
+    return fit.serving_shares(_closed(experiment, impressions, now_ms))
+
+
+def _closed(experiment: Experiment, impressions: Mapping[str, int], now_ms: int) -> frozenset[str]:
+    ads = experiment.definition.ads
+    return frozenset(arm for arm in ads if why_not_served(experiment, arm, impressions.get(arm, 0), now_ms))
 
 
 class Decider:
-    """Does no I/O: callers bring the replica up to date. A change of definition always takes effect."""
+    """`decide` does everything, and blocks where a cap, stickiness or a budget needs the store.
 
-    def __init__(self, replica: Replica, clock: Clock, burst_s: float, rng: np.random.Generator | None = None) -> None:
-        self._rng = rng or np.random.default_rng()
-        self._replica = replica
-        self._clock = clock
-        self._burst = burst_s
-        self._credit = burst_s
-        self._credited_at = clock()
-        self._kept: dict[str, _Kept] = {}
+    A server must not block. It calls `choose` or `draft` on its event loop, and the steps that say "Blocks" in threads.
+    Callers bring the replica up to date. Without `services`, it decides as it would with Redis away.
+    """
+
+    def __init__(
+        self,
+        replica: Replica,
+        clock: Clock,
+        burst_s: float,
+        rng: np.random.Generator | None = None,
+        services: Services | None = None,
+    ) -> None:
+        self.fits = Fits(replica, clock, burst_s, rng or np.random.default_rng())
+        self._clock, self._services = clock, services
+        self._budgets = Budgets(services) if services else None
+        self._rules: dict[str, Rules] = {}
+        self._known_views = KnownViews()
+        self._users_away = _Away("Caps and sticky users hold only within each process.", clock)
+        self._budgets_away = _Away("Ads with a budget are not served.", clock)
 
     def decide(self, experiment: Experiment, requests: Sequence[Request]) -> list[Decision]:
         """A decision for each request, or for each of its slots, in order."""
-        return self.current(experiment).decide(requests, int(self._clock() * 1000), self._rng)
+        if reason := why_refused(experiment):
+            return [decision for request in requests for decision in refusals(request, reason)]
+        rules = self.rules(experiment)
+        if rules.schedule.budgeted and rules.schedule.ledger.age_ms(self._now_ms()) >= SYNC_MS:
+            self.share_spending(experiment)
+        if rules.users:
+            draft = self.draft(experiment, requests)
+            while draft.claims:
+                draft.settle(self.claim(draft))
+            decisions = draft.decisions
+        else:
+            decisions = self.choose(experiment, requests)
+        if rules.schedule.budgeted and rules.schedule.ledger.has_news:
+            self.share_spending(experiment)
+        return decisions
 
-    def take_pending_rows(self, experiment: Experiment) -> list[bytes]:
-        return self.current(experiment).take_pending_rows(int(self._clock() * 1000))
+    def rules(self, experiment: Experiment) -> Rules:
+        rules = self._rules.get(experiment.token)
+        if rules is None or rules.experiment is not experiment:
+            rules = self._rules[experiment.token] = Rules(experiment, rules.schedule.ledger if rules else Ledger())
+        return rules
 
-    def serving_shares(self, experiment: Experiment) -> dict[str, float]:
-        return self.current(experiment).serving_shares()
+    def choose(self, experiment: Experiment, requests: Sequence[Request]) -> list[Decision]:
+        """For requests to which no cap or stickiness applies."""
+        return self.rules(experiment).choose(self.fits.current(experiment), requests, int(self._clock() * 1000))
 
-    def current(self, experiment: Experiment) -> Chooser:
-        kept = self._kept.get(experiment.name)
-        if kept is None or kept.chooser.experiment is not experiment:
-            kept = self._build(experiment)
-        return kept.chooser
+    def draft(self, experiment: Experiment, requests: Sequence[Request]) -> Draft:
+        rules, fit, now_ms = self.rules(experiment), self.fits.current(experiment), self._now_ms()
+        assert rules.users
+
+        def choose(some: Sequence[Request], standings: Sequence[Standing]) -> list[Decision]:
+            return rules.choose(fit, some, now_ms, standings)
+
+        return Draft(rules.users, self._known_views, requests, now_ms, choose, rules.schedule.refund)
+
+    def claim(self, draft: Draft) -> dict[int, Unseen] | None:
+        """Blocks. None if the store is away."""
+        if self._services and self._users_away.may_try:
+            with self._users_away:
+                return self._services.delivery.claim(draft.rules.token, draft.claims, draft.now_ms, draft.rules.keep_ms)
+        return None
+
+    def share_spending(self, experiment: Experiment) -> None:
+        """Blocks. If it fails, the experiment's totals grow stale and its budgeted ads stop."""
+        rules = self._rules.get(experiment.token)
+        if self._budgets and rules and rules.experiment is experiment and self._budgets_away.may_try:
+            impressions = self.fits.impressions(experiment)
+            with self._budgets_away:
+                counted = {arm: impressions[arm] for arm in rules.schedule.budgeted}
+                self._budgets.sync(experiment, rules.schedule.ledger, counted)
 
     def is_due(self, experiment: Experiment, requests: int, clicked: bool) -> bool:
-        """Whether these requests deserve newer counts than the chooser has."""
-        kept = self._kept.get(experiment.name)
-        if kept is None or kept.chooser.experiment is not experiment:
-            return True
-        policy = policy_of(experiment)
-        # Policies that read the history are too dear to renew for every click.
-        kept.allowance = -1 if clicked and not policy.uses_history else kept.allowance - requests
-        return policy.spreads_batch or kept.allowance < 0 or abs(self._clock() - kept.checked_at) > MAX_AGE_S
+        """Whether the caller should fetch the experiment's counts and `renew` it, before it decides these requests."""
+        return not why_refused(experiment) and self.fits.is_due(experiment, requests, clicked)
 
     def renew(self, experiments: Iterable[Experiment]) -> list[Experiment]:
-        """The most out of date first. Returns those for which there was no time."""
-        now, left = self._clock(), []
-        self._credit = min(self._credit + TIME_PART * abs(now - self._credited_at), self._burst)
-        self._credited_at = now
-        known = [(self._kept[e.name], e) for e in experiments if e.name in self._kept]
-        for kept, experiment in sorted(known, key=lambda pair: pair[0].checked_at):
-            if kept.version == self._replica.version(experiment) and 0 <= now - kept.built_at < MAX_UNCHANGED_AGE_S:
-                kept.checked_at = now
-            elif policy_of(experiment).spreads_batch:
-                # These are cheap, and wrong unless they know of every decision.
-                self._build(experiment)
-            elif self._credit > 0:
-                started = self._build(experiment).built_at
-                self._credit -= min(abs(self._clock() - started), 1)
-            else:
-                left.append(experiment)
-        return left
+        """Blocks while it refits. Returns the experiments for which there was no time."""
+        return self.fits.renew(experiment for experiment in experiments if not why_refused(experiment))
 
-    def _build(self, experiment: Experiment) -> _Kept:
-        now = self._clock()
-        chooser = Chooser(experiment, self._replica.counts(experiment), int(now * 1000))
-        old = self._kept.get(experiment.name)
-        if old and old.chooser.experiment is experiment and old.chooser.unreported.any():
-            chooser.expect_impressions(old.chooser.unreported)
-        kept = _Kept(chooser, self._replica.version(experiment), now, now, MAX_SERVED_PART * chooser.impressions)
-        self._kept[experiment.name] = kept
-        return kept
+    def take_pending_rows(self, experiment: Experiment) -> list[bytes]:
+        """Journal rows that tell other processes about this one's decisions, for the policies that need to know."""
+        pending = fit.take_pending() if (fit := self.fits.find(experiment)) else {}
+        return [decided_row(experiment.codes[arm], count, self._now_ms()) for arm, count in pending.items()]
+
+    def serving_shares(self, experiment: Experiment) -> dict[str, float]:
+        if why_refused(experiment):
+            return dict.fromkeys(experiment.arms, 0.0)
+        impressions = self.fits.impressions(experiment) if experiment.definition.ads else {}
+        return self.fits.current(experiment).serving_shares(_closed(experiment, impressions, self._now_ms()))
+
+    def forget(self, tokens: Collection[str]) -> None:
+        """Drop all that is kept for generations that were reset or deleted."""
+        self.fits.forget(tokens)
+        for token in tokens:
+            if (rules := self._rules.pop(token, None)) and rules.users:
+                self._known_views.forget(token)
+
+    def _now_ms(self) -> int:
+        return int(self._clock() * 1000)
+
+
+class _Away:
+    """Swallows the failure of a call to a server, and spaces out the next tries so that decisions need not wait."""
+
+    def __init__(self, consequence: str, clock: Clock) -> None:
+        self._outage, self._clock = Outage(consequence), clock
+        self._failed_at = self._wait_s = 0.0
+
+    @property
+    def may_try(self) -> bool:
+        return abs(self._clock() - self._failed_at) >= self._wait_s
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, AdbanditError):
+            self._failed_at, self._wait_s = self._clock(), self._outage.failed(error)
+        elif error is None:
+            self._wait_s = 0
+            self._outage.ended("Caps, sticky users and budgets are shared again.")
+        return isinstance(error, AdbanditError)

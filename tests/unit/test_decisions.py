@@ -8,7 +8,7 @@ import pytest
 from optimizer.counts.pending import LAPSE_MS
 from optimizer.experiments.switches import close, reopen, set_paused
 from optimizer.policies import POLICIES
-from optimizer.serving.decide import with_floor
+from optimizer.serving.shares import with_floor
 from tests.support.rig import Rig
 
 ARMS = ["a", "b", "c"]

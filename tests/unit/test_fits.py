@@ -1,7 +1,9 @@
 """When shares are worked out again."""
 
+import numpy as np
+
 from optimizer.counts.replica import Replica
-from optimizer.serving import decider as choosers
+from optimizer.serving.fits import MAX_AGE_S, Fits
 from tests.support.cluster import impression
 from tests.support.rig import Rig
 
@@ -22,7 +24,7 @@ def test_a_click_moves_the_probabilities_by_the_next_refresh():
     rig.observe("b", 2000, 40)
     before = {decision["arm"]: decision["probability"] for decision in rig.ask(10)}
     rig.observe("a", 5, 5)
-    rig.now += 2 * choosers.MAX_AGE_S
+    rig.now += 2 * MAX_AGE_S
     after = {decision["arm"]: decision["probability"] for decision in rig.ask(10)}
     assert after["a"] > before["a"]
 
@@ -36,7 +38,7 @@ def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
         return rig.now
 
     replica = Replica(rig.services.store)
-    kept = choosers.Decider(replica, slow_clock, burst_s=0.005)
+    kept = Fits(replica, slow_clock, 0.005, np.random.default_rng(0))
     for experiment in experiments:
         kept.current(experiment)
     rig.send(impression(1, "a", name) for name in "xyz")
@@ -45,4 +47,4 @@ def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
     assert kept.renew(experiments) == experiments[1:]
     rig.now += 0.1
     assert kept.renew(experiments) == experiments[2:]
-    assert [kept.current(experiment).impressions for experiment in experiments] == [1, 1, 0]
+    assert [kept.current(experiment).policy.evidence.impressions.sum() for experiment in experiments] == [1, 1, 0]
