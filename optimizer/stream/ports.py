@@ -45,61 +45,90 @@ class Records:
 
 
 class Reader(Protocol):
-    """Reads committed records, only from where `seek` put it."""
+    """Reads committed records, only from where `seek` put it. One thread may use it at a time."""
 
     def assignment(self) -> Collection[tuple[str, int]]:
-        """The topic and number of each partition that the group has given this reader."""
+        """The topic and number of each partition that the group has given this reader. Never blocks.
+
+        A worker calls it after `OutOfStep`, which `poll` keeps raising until then, and goes on to `seek`.
+        """
 
     def seek(self, offsets: Mapping[Partition, int]) -> None:
-        """Outside a group, this also chooses the partitions."""
+        """Drops what was fetched, and reads on from these offsets. Does not wait for the log.
+
+        A worker calls it when it recovers, and a scan at its start. Outside a group, it also chooses the partitions.
+        """
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
-        """Raises `OutOfStep` after a rebalance, or when a position is no longer in the log."""
+        """Up to `limit` records. Waits `timeout` seconds for the first, and a few more during a rebalance.
+
+        Workers and scans call it in a loop. Raises `OutOfStep` after a rebalance, or when a position has left the log.
+        """
 
     def positions(self) -> dict[Partition, int]:
-        """Where each partition will be read next: past all that `poll` returned, and any gap behind it."""
+        """Where each partition will be read next: past all that `poll` returned, and any gap behind that.
+
+        Workers and scans call it to step over transaction markers. It blocks only just after a leader has changed.
+        """
 
     def commit(self, offsets: Mapping[Partition, int], wait: bool) -> None:
-        """Set the group's offsets, as best it can."""
+        """Sets the group's offsets, and ignores a failure. A worker waits for it only when it stops or drains."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Leaves the group, which may block for a few seconds."""
 
 
 class Writer(Protocol):
+    """One thread may use it at a time."""
+
     def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
-        """Queue records. The caller bounds the queue by calling `flush`.
+        """Queues records, which may not leave until `flush`. A value of None deletes its key from a compacted topic.
 
         Only the first send to a topic, or the first after a failure, may wait for the log.
         """
 
     def flush(self) -> None:
-        """Return only if every record sent since the last call was acknowledged."""
+        """Returns only if every record sent since the last call was acknowledged. Blocks for up to 11 seconds.
 
-    def close(self) -> None: ...
+        Callers flush before they promise anything. After a failure, some of the records may have been written.
+        """
+
+    def close(self) -> None:
+        """Drops what was not flushed. Never blocks."""
 
 
 class Log(Protocol):
+    """Threads may share it. Each call but `writer` and `close` waits for a broker, for some seconds if it is away."""
+
     def partitions(self, topic: str) -> list[Partition]:
-        """In order. Empty if there is no such topic."""
+        """In order, and empty if there is no such topic. Workers call it every second, to notice a change."""
 
-    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None: ...
+    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        """Returns once the topic can be used, and leaves an existing one alone. `ensure_topics` calls it."""
 
-    def delete(self, topics: Sequence[str], group: str) -> None: ...
+    def delete(self, topics: Sequence[str], group: str) -> None:
+        """The demo calls it, to leave nothing behind on real servers."""
 
-    def config(self, topic: str) -> dict[str, str]: ...
+    def config(self, topic: str) -> dict[str, str]:
+        """For `doctor`. It needs a right that workers and servers may lack."""
 
-    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """The first offset that retention has left. Scans and recovery call it."""
 
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """Where a reader stops for now: at the end, or at the first open transaction."""
+        """Where a reader stops for now: at the end, or at the first open transaction. Scans and lag checks call it."""
 
     def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """Leaves out partitions that have none."""
+        """Leaves out partitions that have none. Recovery calls it, to learn how far requests were answered."""
 
-    def reader(self, with_keys: bool = False) -> Reader: ...
+    def reader(self, with_keys: bool = False) -> Reader:
+        """For scans. It joins no group."""
 
-    def group_reader(self, group: str, topics: Sequence[str]) -> Reader: ...
+    def group_reader(self, group: str, topics: Sequence[str]) -> Reader:
+        """For a worker. It joins the group during its first polls."""
 
-    def writer(self) -> Writer: ...
+    def writer(self) -> Writer:
+        """Connects at its first `send`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Readers and writers are closed by whoever opened them."""

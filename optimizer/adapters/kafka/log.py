@@ -18,6 +18,7 @@ from optimizer.stream.ports import Partition, Reader, Writer
 _CLIENTS = {"kafka-python": "python_client", "confluent": "confluent_client"}
 # Long enough for a leader or the group's coordinator to move to another broker.
 RETRY_S = 2
+_PASSING = errors.RetriableError, errors.UnknownBrokerIdError
 
 
 class KafkaLog:
@@ -122,6 +123,6 @@ class KafkaLog:
             except errors.KafkaError as error:
                 # The client never forgets a group's coordinator, even after another broker has taken over.
                 self.close()
-                if not isinstance(error, errors.RetriableError) or time.monotonic() > deadline:
+                if not isinstance(error, _PASSING) or time.monotonic() > deadline:
                     raise
             time.sleep(0.1)
