@@ -32,5 +32,4 @@ def configure_logging(log_format: str) -> None:
 
 
 def current_log_format() -> str:
-    """For a child process to pass to `configure_logging`."""
     return "json" if any(isinstance(handler.formatter, _JsonLines) for handler in logging.root.handlers) else "text"

@@ -2,9 +2,11 @@
 
 import time
 from contextlib import closing, nullcontext, suppress
+from functools import partial
 
 import pytest
 
+from optimizer.adapters.kafka.connection import open_client
 from optimizer.adapters.kafka.log import KafkaLog
 from optimizer.adapters.memory_log import MemoryLog
 from optimizer.errors import AdbanditError, OutOfStep, Unavailable
@@ -152,3 +154,14 @@ def test_a_topic_that_takes_only_small_batches_gets_each_record_once(log, namesp
         if not isinstance(log, MemoryLog):
             with pytest.raises(AdbanditError, match=r"(?i)size_?too_?large"):
                 writer.send(partitions[0], [bytes(limit)]) or writer.flush()
+
+
+def test_a_broker_that_gives_no_topic_ids(kafka, namespace, monkeypatch):
+    """Kafka answers a client that speaks the protocol of 2.7 as 2.7 did."""
+    monkeypatch.setattr("optimizer.adapters.kafka.log.open_client", partial(open_client, api_version=(2, 7)))
+    with closing(KafkaLog(KafkaAccess(kafka.address))) as log:
+        log.create(namespace, 1, {})
+        (partition,) = log.partitions(namespace)
+        assert partition.topic_id == "None"
+        write(log, partition, [b"record"])
+        assert values_of(scan_retained(log, [partition])) == [b"record"]
