@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.facts import Arrays, Facts
 from optimizer.counts.features import VALUE, Feature
-from optimizer.counts.sparse import ARM, PERIOD, Measures, Sums, Timeline, amounts_of
+from optimizer.counts.sparse import ARM, PERIOD, Measures, Sums, Timeline, amounts_of, concatenated
 from optimizer.events.visitors import ValueNames
 from optimizer.limits import MAX_FEATURES, MAX_SLOTS
 
@@ -182,11 +182,7 @@ class Cells:
     def _fold(self) -> None:
         if not self._waiting_rows:
             return
-        facts = (
-            Facts._make(map(np.concatenate, zip(*self._waiting, strict=True)))
-            if self._waiting[1:]
-            else self._waiting[0]
-        )
+        facts = concatenated(self._waiting)
         cell, at, amounts = facts.cell, facts.shown_at, amounts_of(facts)
         keys = np.empty((len(self.joint.keys), len(at)), np.int16)
         keys[AUDIENCE], keys[SLOT], keys[REPEAT] = self._indices_of(cell["audience"]), cell["slot"], cell["repeat"]

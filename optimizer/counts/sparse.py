@@ -34,6 +34,10 @@ def amounts_of(facts: Facts) -> Floats:
     return np.array([*exact_measures(facts), facts.squares], np.float64)
 
 
+def concatenated(batches: list[Facts]) -> Facts:
+    return Facts._make(map(np.concatenate, zip(*batches, strict=True))) if batches[1:] else batches[0]
+
+
 class Sums(NamedTuple):
     """`keys` is (keys, rows) and `amounts` is (measures, rows). No method changes them in place."""
 

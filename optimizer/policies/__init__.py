@@ -1,7 +1,7 @@
 """Policies turn evidence into a share of traffic for each arm. They are pure: the draw comes after."""
 
-from optimizer.policies.auto.policy import Auto
 from optimizer.policies.base import Policy
+from optimizer.policies.context.policy import ContextualAuto
 from optimizer.policies.epsilon_greedy import EpsilonGreedy
 from optimizer.policies.greedy import Greedy
 from optimizer.policies.thompson import Thompson
@@ -15,5 +15,5 @@ POLICIES: dict[str, type[Policy]] = {
     "ucb": Ucb,
     "ucb1": Ucb1,
     "thompson": Thompson,
-    "auto": Auto,
+    "auto": ContextualAuto,
 }

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from optimizer.arrays import Floats
+from optimizer.counts.dispersion import dispersion
 from optimizer.counts.evidence import Evidence
-from optimizer.policies.values import dispersion
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ Posterior = ClickRate | MeanValue
 
 def posterior_of(evidence: Evidence) -> Posterior:
     if not evidence.valued:
-        return ClickRate(evidence.clicks + 1, np.maximum(evidence.impressions - evidence.clicks, 0) + 1)
+        return ClickRate(evidence.hits + 1, np.maximum(evidence.impressions - evidence.hits, 0) + 1)
     # Like Beta(1, 1), the prior adds one hit and one miss.
     hit = dispersion(evidence)
     reward = np.maximum(evidence.reward, 0) + hit

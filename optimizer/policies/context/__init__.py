@@ -1,0 +1,1 @@
+"""Choosing for each visitor: `auto` with audiences, slots and features, and `thompson` with audiences and slots."""
