@@ -1,6 +1,9 @@
-"""`apply`, `experiments`, `pause`, `resume` and `archive`."""
+"""The commands that list and change experiments."""
 
-from pathlib import Path
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
@@ -8,28 +11,41 @@ from adbandit.cli.output import console, json_option, print_json
 from adbandit.cli.server_options import server_options
 from adbandit.runtime.settings import Settings
 
+if TYPE_CHECKING:
+    from optimizer.experiments.definitions import Document
+    from optimizer.experiments.operations import Operations
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+@contextmanager
+def operations(settings: Settings) -> Iterator["Operations"]:
+    from adbandit.runtime.connect import connect
+    from optimizer.experiments.operations import Operations
+
+    with connect(settings) as services:
+        yield Operations(services)
+
+
+def document_in(file: BinaryIO) -> "Document":
+    from optimizer.experiments.definitions import read_document
+
+    name = getattr(file, "name", "<stdin>")
+    return read_document(file, "Standard input" if name == "<stdin>" else name)
+
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=click.File("rb"))
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @server_options
-def apply(file: Path, dry_run: bool, settings: Settings) -> None:
-    """Create or update the experiments in a TOML file."""
-    from adbandit.runtime.connect import connect
-    from optimizer.experiments.apply import plan
-    from optimizer.experiments.definitions import read_definitions
-    from optimizer.stream.topics import ensure_topics, missing_topics
-
-    definitions = read_definitions(file)
-    with connect(settings) as services:
-        catalog = services.fresh_catalog()
-        changes, summary = plan(catalog, definitions)
-        created = (missing_topics if dry_run else ensure_topics)(services.log, services.topics)
-        if not dry_run:
-            catalog.record(changes)
-    for line in (*(f"topic {topic}: create" for topic in created), *summary):
+def apply(file: BinaryIO, dry_run: bool, settings: Settings) -> None:
+    """Create or update the experiments and sources in a TOML file. `-` reads standard input."""
+    document = document_in(file)
+    with operations(settings) as operate:
+        summary, changed = operate.apply(document, dry_run)
+    for line in summary:
         click.echo(line)
-    click.echo("Dry run: nothing was changed." if dry_run else "Applied." if changes or created else "Nothing to do.")
+    click.echo("Dry run: nothing was changed." if dry_run else "Applied." if changed else "Nothing to do.")
 
 
 @click.command()
@@ -55,11 +71,8 @@ def experiments(as_json: bool, settings: Settings) -> None:
 @server_options
 def pause(experiment: str, arm: str, settings: Settings) -> None:
     """Take an ad out of rotation."""
-    from adbandit.runtime.connect import connect
-    from optimizer.experiments.switches import set_paused
-
-    with connect(settings) as services:
-        click.echo(set_paused(services.fresh_catalog(), experiment, arm, True))
+    with operations(settings) as operate:
+        click.echo(operate.pause(experiment, arm).message)
 
 
 @click.command()
@@ -68,12 +81,8 @@ def pause(experiment: str, arm: str, settings: Settings) -> None:
 @server_options
 def resume(experiment: str, arm: str | None, settings: Settings) -> None:
     """Put a paused ad back, or with no ARM reopen an archived experiment."""
-    from adbandit.runtime.connect import connect
-    from optimizer.experiments.switches import reopen, set_paused
-
-    with connect(settings) as services:
-        catalog = services.fresh_catalog()
-        click.echo(reopen(catalog, experiment) if arm is None else set_paused(catalog, experiment, arm, False))
+    with operations(settings) as operate:
+        click.echo(operate.resume(experiment, arm).message)
 
 
 @click.command()
@@ -81,8 +90,38 @@ def resume(experiment: str, arm: str | None, settings: Settings) -> None:
 @server_options
 def archive(experiment: str, settings: Settings) -> None:
     """End an experiment. Its report stays."""
+    with operations(settings) as operate:
+        click.echo(operate.archive(experiment).message)
+
+
+@click.command()
+@click.argument("experiment")
+@yes_option
+@server_options
+def reset(experiment: str, yes: bool, settings: Settings) -> None:
+    """Erase an experiment's counts, and start it again from zero."""
+    _erase(experiment, yes, settings, delete=False)
+
+
+@click.command()
+@click.argument("experiment")
+@yes_option
+@server_options
+def delete(experiment: str, yes: bool, settings: Settings) -> None:
+    """Erase an experiment and its counts."""
+    _erase(experiment, yes, settings, delete=True)
+
+
+def _erase(name: str, yes: bool, settings: Settings, delete: bool) -> None:
     from adbandit.runtime.connect import connect
-    from optimizer.experiments.switches import close
+    from optimizer.experiments.operations import Operations
 
     with connect(settings) as services:
-        click.echo(close(services.fresh_catalog(), experiment))
+        version = None
+        if not yes and sys.stdin.isatty():
+            # What the person agrees to erase must be what is erased.
+            version = services.fresh_catalog().require(name).version
+            what = f"Delete {name!r} and its counts" if delete else f"Erase the counts of {name!r}"
+            click.confirm(f"{what}? This cannot be undone", abort=True, err=True)
+        operate = Operations(services)
+        click.echo((operate.delete if delete else operate.reset)(name, version).message)

@@ -1,9 +1,11 @@
 """The list of experiments."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
+from optimizer.experiments.definitions import table_of
 from optimizer.experiments.experiment import Experiment
 
 
@@ -18,13 +20,17 @@ class Listed(Struct):
     arms: tuple[str, ...]
     paused: list[str]
     retired: tuple[str, ...]
+    version: int
+    # The table that `apply` and PUT take.
+    definition: dict[str, Any]
+    unsupported: str | None
 
 
 def listing(experiments: Iterable[Experiment]) -> list[Listed]:
-    return [_listed(experiment) for experiment in sorted(experiments, key=lambda e: (e.archived, e.name))]
+    return [listed(experiment) for experiment in sorted(experiments, key=lambda e: (e.archived, e.name))]
 
 
-def _listed(experiment: Experiment) -> Listed:
+def listed(experiment: Experiment) -> Listed:
     definition = experiment.definition
     return Listed(
         experiment.name,
@@ -37,4 +43,7 @@ def _listed(experiment: Experiment) -> Listed:
         definition.arms,
         [arm for arm in definition.arms if arm in experiment.paused],
         experiment.retired,
+        experiment.version,
+        table_of(definition),
+        experiment.unsupported,
     )

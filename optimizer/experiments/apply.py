@@ -6,9 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from optimizer.errors import AdbanditError
-from optimizer.experiments.catalog import Catalog, Defined
+from optimizer.experiments.catalog import Catalog
 from optimizer.experiments.durations import parse_duration
 from optimizer.experiments.experiment import Definition, Experiment, arm_code
+from optimizer.experiments.records import Defined
 from optimizer.limits import MAX_ARMS
 
 

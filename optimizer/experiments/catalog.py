@@ -1,116 +1,158 @@
-"""The experiments, as recorded in their compacted topic."""
+"""The experiments and sources, as recorded in their compacted topic."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from difflib import get_close_matches
-
-import msgspec
-from msgspec import Struct
+from threading import RLock
+from typing import Any, TypeVar
 
 from optimizer.encoding import DECODE_ERRORS, encode
-from optimizer.errors import AdbanditError
-from optimizer.experiments.experiment import Definition, Experiment
-from optimizer.stream.ports import Log, Partition, Reader
+from optimizer.experiments.errors import CatalogLost, NotFound, suggestion
+from optimizer.experiments.experiment import Experiment
+from optimizer.experiments.names import spelling
+from optimizer.experiments.records import (
+    ExperimentRevision,
+    Record,
+    Retired,
+    Revision,
+    SourceRevision,
+    decode_record,
+)
+from optimizer.experiments.source import Source
+from optimizer.experiments.state import State
+from optimizer.stream.ports import Log, Partition, Reader, Writer
 from optimizer.stream.scan import partitions_of, scan
 
 logger = logging.getLogger(__name__)
-
-
-class Defined(Struct, tag="definition"):
-    experiment: str
-    definition: Definition
-    retired: tuple[str, ...] = ()
-
-
-class Paused(Struct, tag="pause"):
-    experiment: str
-    arm: str
-    paused: bool
-
-
-class Archived(Struct, tag="archive"):
-    experiment: str
-    archived: bool
-
-
-Change = Defined | Paused | Archived
-_decode_change = msgspec.json.Decoder(Change).decode
+T = TypeVar("T")
 
 
 class Catalog:
     """Follows the topic. Only its first partition is used, which gives all changes one order.
 
-    `experiments` is replaced, never changed in place, so other threads may read it.
+    `experiments` and `sources` are replaced, never changed in place, so any thread may read them at any time.
     """
 
     def __init__(self, log: Log, topic: str) -> None:
         self.experiments: dict[str, Experiment] = {}
+        self.sources: dict[str, Source] = {}
+        # None until the topic has been read.
+        self.partition: Partition | None = None
+        # Held while the topic is read or written, and from planning a change until it is settled.
+        self.lock = RLock()
         self._log = log
         self._topic = topic
         self._reader: Reader | None = None
-        self._partition: Partition | None = None
+        self._writer: Writer | None = None
         self._position = 0
-        # Compaction may leave a pause ahead of the definition that it applies to.
-        self._definitions: dict[str, Defined] = {}
-        self._paused: dict[str, set[str]] = {}
-        self._archived: dict[str, bool] = {}
+        self._state = State()
 
-    def sync(self) -> None:
-        """Read the topic to its end."""
-        if self._partition and self._log.ends([self._partition])[self._partition] == self._position:
-            return
-        partition = partitions_of(self._log, self._topic)[0]
-        start, ends = self._log.starts([partition])[partition], self._log.ends([partition])
-        if partition == self._partition:
-            start = max(start, self._position)
-        self._reader = self._reader or self._log.reader()
-        values = [value for records in scan(self._reader, {partition: start}, ends) for value in records.values]
-        changed = {name for value in values if (name := self._absorb(value)) in self._definitions}
-        self.experiments = self.experiments | {name: self._experiment(name) for name in sorted(changed)}
-        self._partition, self._position = partition, ends[partition]
+    def sync(self) -> set[str]:
+        """Read the topic to its end. Returns the keys of the revisions that took effect.
+
+        Raises `CatalogLost` if it is no longer the topic that was read before.
+        """
+        with self.lock:
+            partition, end = self._end()
+            if partition == self.partition and end == self._position:
+                return set()
+            # Read first, so that an outage part way leaves the state as it was.
+            records = list(self._read(partition, self._position, end))
+            winners = self._state.absorb(records)
+            sources = {record.source for record in winners if isinstance(record, SourceRevision)}
+            experiments = {record.experiment for record in winners if not isinstance(record, SourceRevision)}
+            self.sources = _updated(self.sources, sources, self._state.source)
+            self.experiments = _updated(self.experiments, experiments, self._state.experiment)
+            self.partition, self._position = partition, end
+            return {record.key for record in winners if isinstance(record, Revision)}
 
     def require(self, name: str) -> Experiment:
-        if name not in self.experiments:
-            raise AdbanditError(f"There is no experiment named {name!r}.{suggestion(name, self.experiments)}")
-        return self.experiments[name]
+        experiments = self.experiments
+        if found := experiments.get(spelling(name, experiments)):
+            return found
+        raise NotFound(f"There is no experiment named {name!r}.{suggestion(name, experiments)}")
 
-    def record(self, changes: Iterable[Change]) -> None:
+    def take_ended(self) -> set[str]:
+        """The tokens of the generations that were reset or deleted since the last call. It never blocks."""
+        if not self.lock.acquire(blocking=False):
+            return set()
+        ended, self._state.ended = self._state.ended, set()
+        self.lock.release()
+        return ended
+
+    def last_revision(self, name: str) -> ExperimentRevision:
+        """Blank for a name that was never used. That of a deleted experiment is read back from the topic."""
+        if self.partition and (version := self._state.deleted.get(name)):
+            for record in self._read(self.partition, 0, self._position):
+                if isinstance(record, ExperimentRevision) and (record.experiment, record.version) == (name, version):
+                    return record
+            # It was created again just now, and the deletion compacted away. What is made from this will lose.
+            return ExperimentRevision(name)
+        return self._state.experiments.get(name) or ExperimentRevision(name)
+
+    def last_source_revision(self, name: str) -> SourceRevision:
+        return self._state.sources.get(name) or SourceRevision(name)
+
+    def retirements(self, revision: ExperimentRevision) -> list[Retired]:
+        return [Retired(revision.experiment, revision.generation, arm) for arm in self._state.once_retired(revision)]
+
+    def write(self, records: Sequence[Revision | Retired], deleted_keys: Sequence[str] = ()) -> None:
+        """Returns once Kafka has them. Whether a revision won is for `sync` to say."""
+        with self.lock:
+            partition = self.partition or self._end()[0]
+            self._writer = self._writer or self._log.writer()
+            for record in records:
+                self._writer.send(partition, [encode(record)], record.key.encode())
+            for key in deleted_keys:
+                self._writer.send(partition, [None], key.encode())
+            self._writer.flush()
+
+    def record(self, changes: Iterable[Any]) -> None:
         partition = partitions_of(self._log, self._topic)[0]
         with closing(self._log.writer()) as writer:
             for change in changes:
-                # Separate keys, so that compaction keeps each kind of change and none undoes another.
                 key = [change.__struct_config__.tag, change.experiment, getattr(change, "arm", None)]
                 writer.send(partition, [encode(change)], encode(key))
             writer.flush()
         self.sync()
 
     def close(self) -> None:
-        if self._reader:
-            self._reader.close()
+        for client in (self._reader, self._writer):
+            if client:
+                client.close()
 
-    def _absorb(self, value: bytes | None) -> str:
-        try:
-            change: Change = _decode_change(value or b"")
-        except DECODE_ERRORS as error:
-            logger.warning("Skipped a record in %s that adbandit did not write: %s", self._topic, error)
-            return ""
-        if isinstance(change, Defined):
-            self._definitions[change.experiment] = change
-        elif isinstance(change, Archived):
-            self._archived[change.experiment] = change.archived
-        elif change.paused:
-            self._paused.setdefault(change.experiment, set()).add(change.arm)
+    def _end(self) -> tuple[Partition, int]:
+        if self.partition is None:
+            partition = partitions_of(self._log, self._topic)[0]
+            return partition, self._log.ends([partition])[partition]
+        if self._log.partitions(self._topic)[:1] == [self.partition]:
+            end = self._log.ends([self.partition])[self.partition]
+            # Where topics have no ids, only an end that has moved back shows that this is another topic.
+            if end >= self._position:
+                return self.partition, end
+        raise CatalogLost(
+            f"The topic {self._topic} was deleted or recreated, and the experiments' definitions and pauses with it. "
+            "Run `adbandit apply` for each experiment, pause what was paused, and start adbandit again."
+        )
+
+    def _read(self, partition: Partition, start: int, end: int) -> Iterator[Record]:
+        start = max(start, self._log.starts([partition])[partition])
+        self._reader = self._reader or self._log.reader()
+        for records in scan(self._reader, {partition: start}, {partition: end}):
+            for value in filter(None, records.values):
+                try:
+                    yield decode_record(value)
+                except DECODE_ERRORS as error:
+                    logger.warning("Skipped a record in %s that this release cannot read: %s", self._topic, error)
+
+
+def _updated(current: dict[str, T], names: set[str], build: Callable[[str], T | None]) -> dict[str, T]:
+    if not names:
+        return current
+    updated = dict(current)
+    for name in sorted(names):
+        if (built := build(name)) is None:
+            updated.pop(name, None)
         else:
-            self._paused.get(change.experiment, set()).discard(change.arm)
-        return change.experiment
-
-    def _experiment(self, name: str) -> Experiment:
-        defined = self._definitions[name]
-        paused = frozenset(self._paused.get(name, ()))
-        return Experiment(name, defined.definition, defined.retired, paused, self._archived.get(name, False))
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+            updated[name] = built
+    return updated

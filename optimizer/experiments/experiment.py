@@ -1,6 +1,5 @@
 """An experiment: what the user defined, and what has happened to it since."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,13 +11,13 @@ from msgspec import Meta, Struct
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from optimizer.experiments.durations import parse_duration
-from optimizer.limits import MAX_ARMS, MAX_FEATURES, Name
+from optimizer.limits import MAX_ARMS, MAX_COUNT, MAX_FEATURES, Name
 from optimizer.stream.ports import Partition
 
 DEFAULT_POLICY = "auto"
-LONGEST_WINDOW = "365d"
 ARM_CODE_BITS = 30
-
+SIGNATURE_BITS = 64
+MAX_CAP_VIEWS = 100
 
 Reward = Literal["click", "conversion", "value"]
 
@@ -26,7 +25,7 @@ Reward = Literal["click", "conversion", "value"]
 class FrequencyCap(Struct, frozen=True, forbid_unknown_fields=True):
     """Of each ad, for each user."""
 
-    views: Annotated[int, Meta(ge=1)]
+    views: Annotated[int, Meta(ge=1, le=MAX_CAP_VIEWS)]
     per: str
 
 
@@ -37,7 +36,7 @@ class Ad(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     url: str | None = None
     starts: datetime | None = None
     ends: datetime | None = None
-    budget: Annotated[int, Meta(ge=0)] | None = None
+    budget: Annotated[int, Meta(ge=0, le=MAX_COUNT)] | None = None
 
 
 class Definition(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,18 +57,13 @@ class Definition(Struct, frozen=True, forbid_unknown_fields=True):
     frequency_cap: FrequencyCap | None = None
     ads: dict[Name, Ad] = {}
 
-    def __post_init__(self) -> None:
-        if repeated := [arm for arm, count in Counter(self.arms).items() if count > 1]:
-            raise ValueError(f"`arms` lists {repeated[0]!r} twice")
-        for key, text in (("window", self.window), ("grace", self.grace)):
-            try:
-                length = parse_duration(text)
-            except ValueError as error:
-                raise ValueError(f"`{key}`: {error}") from None
-            if not 0 < length <= parse_duration(LONGEST_WINDOW):
-                raise ValueError(f"`{key}` must be above zero and at most {LONGEST_WINDOW}")
-        if self.min_share * len(self.arms) > 1 + 1e-9:
-            raise ValueError(f"`min_share` of {self.min_share} for {len(self.arms)} arms adds up to over 1")
+
+class Change(Struct, frozen=True):
+    """One line of an experiment's history. `at` is in epoch milliseconds."""
+
+    at: int
+    version: int
+    summary: str
 
 
 def arm_code(arm: str) -> int:
@@ -103,11 +97,15 @@ class Experiment:
     remembers_from: int = 0
     # Records below these offsets belong to an earlier generation.
     first_offsets: Mapping[Partition, int] = field(default_factory=dict)
-    # Ads in the order in which they were first listed, and features by their place in a cell. Neither ever moves.
+    # The first 64 ads that were ever listed, in order, and features by their place in a cell. Neither ever moves.
     roster: tuple[str, ...] = ()
     feature_places: tuple[str | None, ...] = ()
     # Why this release cannot serve it, where a newer one wrote its definition. Its events still count.
     unsupported: str | None = None
+    # Rises with every change. A change may name the version it was made from, and is refused if that has passed.
+    version: int = 0
+    # The latest changes, oldest first.
+    changes: tuple[Change, ...] = ()
 
     @cached_property
     def arms(self) -> tuple[str, ...]:
@@ -123,8 +121,8 @@ class Experiment:
     @cached_property
     def arm_bits(self) -> dict[str, int]:
         """Each listed ad's part in the signature of an eligible list. The first 64 ads get a bit of their own."""
-        numbers = {arm: number for number, arm in enumerate(self.roster or self.definition.arms)}
-        return {arm: 1 << numbers[arm] if numbers[arm] < 64 else _few_bits(arm) for arm in self.definition.arms}
+        own = {arm: 1 << place for place, arm in enumerate(self.roster or self.definition.arms[:SIGNATURE_BITS])}
+        return {arm: own.get(arm) or _few_bits(arm) for arm in self.definition.arms}
 
     @cached_property
     def all_arm_bits(self) -> int:

@@ -1,7 +1,9 @@
 """Pauses and archives. Each returns a sentence for the operator."""
 
 from optimizer.errors import AdbanditError
-from optimizer.experiments.catalog import Archived, Catalog, Paused, suggestion
+from optimizer.experiments.catalog import Catalog
+from optimizer.experiments.errors import suggestion
+from optimizer.experiments.records import Archived, Paused
 
 
 def set_paused(catalog: Catalog, name: str, arm: str, paused: bool) -> str:

@@ -3,13 +3,18 @@
 import pytest
 
 from optimizer.errors import AdbanditError
-from optimizer.experiments.catalog import Catalog, Defined, Paused
-from optimizer.experiments.definitions import read_definitions
+from optimizer.experiments.catalog import Catalog
+from optimizer.experiments.definitions import read_document
 from optimizer.experiments.experiment import Definition, arm_code
-from optimizer.experiments.switches import close, set_paused
+from optimizer.experiments.operations import Operations
 from tests.support.rig import Rig
 
 GOOD = '[experiments.spring]\narms = ["a", "b"]\n'
+
+
+def read_definitions(path):
+    with path.open("rb") as file:
+        return read_document(file, str(path)).experiments
 
 
 @pytest.mark.parametrize(
@@ -55,8 +60,8 @@ def test_apply_says_what_changes_and_undoes_neither_a_pause_nor_an_archive():
     rig = Rig(ads={"arms": ["a", "b"]}, other={"arms": ["x"]})
     catalog = rig.services.catalog
     other = catalog.experiments["other"]
-    set_paused(catalog, "ads", "b", True)
-    close(catalog, "ads")
+    Operations(rig.services).pause("ads", "b")
+    Operations(rig.services).archive("ads")
     assert rig.apply(ads={"arms": ["b", "c"], "holdout": 0.1}) == [
         "ads: add arm 'c'; retire arm 'a'; holdout 0.0 -> 0.1; arm 'b' stays paused; stays archived"
     ]
@@ -81,8 +86,9 @@ def test_names_whose_counts_would_mix_are_refused():
 
 def test_a_pause_holds_when_compaction_leaves_it_before_its_definition():
     rig = Rig()
-    rig.log.send(rig.log.partitions("rig.experiments")[0], [b"not ours"])
-    rig.services.catalog.record([Paused("ads", "a", True), Defined("ads", Definition(("a", "b")))])
+    pause = b'{"type": "pause", "experiment": "ads", "arm": "a", "paused": true}'
+    definition = b'{"type": "definition", "experiment": "ads", "definition": {"arms": ["a", "b"]}}'
+    rig.log.send(rig.log.partitions("rig.experiments")[0], [b"not ours", pause, definition])
     catalog = Catalog(rig.log, "rig.experiments")
     catalog.sync()
     assert catalog.experiments["ads"].active == ("b",)
