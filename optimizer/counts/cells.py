@@ -33,22 +33,6 @@ AUDIENCE, SLOT, REPEAT, FIRST_FEATURE = range(4)
 Label = TypeVar("Label")
 
 
-class Strata(NamedTuple):
-    """Columns with a row for each stratum and arm that has counts. `period` is an index into `starts`."""
-
-    starts: Ints
-    period: Ints
-    audience: NDArray[np.uint64]
-    slot: Ints
-    repeat: Ints
-    arm: Ints
-    impressions: Ints
-    clicks: Ints
-    conversions: Ints
-    value: Floats
-    squares: Floats
-
-
 class Breakdown(NamedTuple, Generic[Label]):
     """Tables of (labels, arms), with the labels that have counts."""
 
@@ -104,12 +88,6 @@ class Cells:
         """Whether impressions differ in audience, slot or repeat."""
         keys = self.folded().timeline.sums.keys[1:-1]
         return bool((keys != keys[:, :1]).any())
-
-    def strata(self) -> Strata:
-        timeline = self.folded().timeline
-        period, audience, slot, repeat, arm = timeline.sums.keys.astype(np.int64)
-        measures = Measures.of(timeline.sums.amounts)
-        return Strata(timeline.starts, period, self.audiences[audience], slot, repeat, arm, *measures)
 
     def by_audience(self) -> Breakdown[int]:
         sums = self.folded().timeline.sums

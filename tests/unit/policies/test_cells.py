@@ -76,9 +76,9 @@ def test_strata_follow_the_buckets_of_the_history():
     counts = Counts.of(experiment)
     for step in range(120):
         add(counts, experiment, [None] * 100, rng, step * 25_000)
-    strata, shown = counts.cells.strata(), np.zeros_like(counts.history.impressions)
-    np.add.at(shown, (strata.period, strata.arm), strata.impressions)
-    assert (strata.starts == counts.history.starts).all() and (shown == counts.history.impressions).all()
+    strata, starts, _ = counts.cells.folded().timeline
+    shown = strata.by_arm(strata.keys[0], len(starts), len(ARMS))[0]
+    assert (starts == counts.history.starts).all() and (shown == counts.history.impressions).all()
 
 
 def test_a_feature_that_came_later_or_was_replaced_is_missing_from_the_other_impressions():
