@@ -18,18 +18,19 @@ from optimizer.limits import MAX_RECORD_BYTES
 
 M = TypeVar("M", bound=Message)
 Experiments = Mapping[str, Experiment]
+NO_EXPERIMENTS: Experiments = {}
 NAME_FIELDS = ("experiment", "id", "arm", "user", "order")
 _BACKSLASH = ord("\\")
 
 
 class Codec(Generic[M]):
-    """Reads one type of message, or a union. A clean message takes one pass, and any other is tidied and tried again."""
+    """Reads one type of message, or a union. A clean message takes one pass; any other is tidied first."""
 
     def __init__(self, message_type: Any) -> None:
         self._type = message_type
         self._decode_clean = msgspec.json.Decoder(message_type).decode
 
-    def decode(self, value: bytes | None, experiments: Experiments = {}) -> M:
+    def decode(self, value: bytes | None, experiments: Experiments = NO_EXPERIMENTS) -> M:
         """Names come back as `experiments` spells them. Raises `Unusable`."""
         if not value:
             raise Unusable("empty", "The record has no value")
@@ -113,7 +114,7 @@ class Envelope(msgspec.Struct):
     id: object = None
 
 
-def envelope_of(value: bytes | None, experiments: Experiments = {}) -> Envelope:
+def envelope_of(value: bytes | None, experiments: Experiments = NO_EXPERIMENTS) -> Envelope:
     with suppress(*DECODE_ERRORS):
         found = msgspec.json.decode(value or b"", type=Envelope)
         name = name_text(found.experiment)

@@ -95,6 +95,8 @@ class Experiment:
     created_at: int = 0
     # Epoch milliseconds. Ids from before this were kept for a shorter horizon, and may have been forgotten.
     remembers_from: int = 0
+    # Epoch milliseconds. When `holdout` last changed, or 0 if it never has.
+    holdout_since: int = 0
     # Records below these offsets belong to an earlier generation.
     first_offsets: Mapping[Partition, int] = field(default_factory=dict)
     # The first 64 ads that were ever listed, in order, and features by their place in a cell. Neither ever moves.

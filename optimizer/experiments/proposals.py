@@ -72,6 +72,8 @@ def define(catalog: Catalog, name: str, definition: Definition, now_ms: int) -> 
         fields |= {"created_at": now_ms, "generation": last.generation and _free(catalog, name, last.generation)}
     elif new.horizon_ms > old.horizon_ms:
         fields["remembers_from"] = max(old.remembers_from, now_ms - old.horizon_ms)
+    if old and old.definition.holdout != definition.holdout:
+        fields["holdout_since"] = now_ms
     already = set(old.retired if old else ())
     newly_retired = [Retired(name, last.generation, arm) for arm in retired if arm not in already]
     return revised(last, now_ms, summary, **fields)._replace(retired=newly_retired)
@@ -85,6 +87,7 @@ def end_generation(catalog: Catalog, name: str, now_ms: int, ends: Mapping[Parti
         "first_offsets": tuple((dict(last.first_offsets) | dict(ends)).items()),
         "created_at": now_ms,
         "remembers_from": 0,
+        "holdout_since": 0,
         "feature_places": (),
     }
     if delete:

@@ -39,6 +39,7 @@ class ExperimentRevision(Revision, tag="experiment"):
     generation: int = 0
     created_at: int = 0
     remembers_from: int = 0
+    holdout_since: int = 0
     first_offsets: tuple[tuple[Partition, int], ...] = ()
     roster: tuple[str, ...] = ()
     # Removed features are still named here, so that one that is declared again gets its old place.

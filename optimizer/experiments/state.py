@@ -70,6 +70,7 @@ class State:
             generation=revision.generation,
             created_at=revision.created_at,
             remembers_from=revision.remembers_from,
+            holdout_since=revision.holdout_since,
             first_offsets=dict(revision.first_offsets),
             roster=revision.roster,
             feature_places=tuple(f if f in definition.context else None for f in revision.feature_places),
