@@ -1,23 +1,124 @@
-"""Who may call the server, and what they may send."""
+"""Who may call the server, and what each of them may do."""
 
 import base64
 import hmac
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
 from functools import lru_cache
+from hashlib import sha256
 
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive
+from itsdangerous import TimestampSigner
+from starlette.requests import cookie_parser
 
-from adbandit.api.replies import JSON, Refusal
+from adbandit.api.bodies import Headers
+from adbandit.api.replies import Refusal
 from optimizer.errors import AdbanditError
 
-Headers = dict[bytes, bytes]
+SESSION_COOKIE = "adbandit_session"
+SESSION_S = 12 * 3600
 
-# Basic lets a browser ask for the token, as the password of any user name.
-_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="adbandit", Basic realm="adbandit"'}
-_PAGE_CHALLENGE = {"WWW-Authenticate": 'Basic realm="adbandit"'}
-_JSON = JSON.encode()
+
+class Role(IntEnum):
+    """Each may do all that the ones before it may."""
+
+    NOBODY = 0
+    READER = 1
+    CLIENT = 2  # an ad server: decides and sends events
+    ADMIN = 3
+
+
+VARIABLES = {Role.CLIENT: "ADBANDIT_TOKEN", Role.READER: "ADBANDIT_READ_TOKEN", Role.ADMIN: "ADBANDIT_ADMIN_TOKEN"}
+_ACTS = {Role.READER: "Reading", Role.CLIENT: "Deciding and sending events", Role.ADMIN: "Changing experiments"}
+
+
+class Guard:
+    def __init__(
+        self,
+        host: str,
+        environment: Mapping[str, str],
+        no_auth: bool = False,
+        allowed_hosts: Iterable[str] = (),
+        throwaway: bool = False,
+    ) -> None:
+        """`throwaway` is for the embedded demo, which has nothing to protect from the people on its machine."""
+        # A secret read from a file often ends in a newline, which no header could carry.
+        tokens = {role: environment.get(name, "").strip().encode() for role, name in VARIABLES.items()}
+        self._tokens = {role: token for role, token in tokens.items() if token}
+        if len(set(self._tokens.values())) < len(self._tokens):
+            raise AdbanditError(f"Two of {', '.join(VARIABLES.values())} are the same. Give each role its own.")
+        is_open = no_auth or host == "localhost" or bool((address := _address(host)) and address.is_loopback)
+        if not (self._tokens or is_open):
+            raise AdbanditError(
+                f"Anyone who can reach {host or 'this machine'} could send clicks and read reports. "
+                "Set ADBANDIT_TOKEN to a secret that callers send as a bearer token, or pass --no-auth."
+            )
+        if throwaway and not self._tokens:
+            self._anonymous = Role.ADMIN
+        else:
+            self._anonymous = Role.CLIENT if is_open and self._tokens.keys() <= {Role.ADMIN} else Role.NOBODY
+        # Keyed by the token, so that every server accepts a session and a new token ends the old one's.
+        self._signers = {
+            role: TimestampSigner(token, SESSION_COOKIE, digest_method=sha256) for role, token in self._tokens.items()
+        }
+        self._names = {"localhost", host.lower(), *(name.lower() for name in allowed_hosts)}
+        self._is_ours = lru_cache(256)(self._names_this_server)
+
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self._tokens)
+
+    def admit(self, headers: Headers, needed: Role) -> Role:
+        """The caller's role, which is at least `needed`. Raises `Refusal`."""
+        proven = self._tokens and (self.role_of_token(_presented_token(headers)) or self.role_of_session(headers))
+        # With no token, a web page could reach us through the user's browser by pointing its own name here.
+        if not proven and self._anonymous and not self._is_ours(headers.get(b"host", b"localhost")):
+            raise Refusal(403, "unknown_host", "The Host header is not one of ours: see --allow-host")
+        role = proven or self._anonymous
+        if role < needed:
+            raise self._refusal(needed, is_known=bool(proven))
+        return role
+
+    def role_of_token(self, presented: bytes) -> Role:
+        for role, token in self._tokens.items():
+            if hmac.compare_digest(presented, token):
+                return role
+        return Role.NOBODY
+
+    def role_of_session(self, headers: Headers) -> Role:
+        session = cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(SESSION_COOKIE, "")
+        return next(
+            (role for role, signer in self._signers.items() if signer.validate(session, SESSION_S)), Role.NOBODY
+        )
+
+    def new_session(self, role: Role) -> str:
+        return self._signers[role].sign(role.name).decode()
+
+    def _refusal(self, needed: Role, is_known: bool) -> Refusal:
+        needs = f"{_ACTS[needed]} needs {VARIABLES[needed]}"
+        if all(role < needed for role in self._tokens) and (is_known or self._anonymous):
+            return Refusal(403, "forbidden", f"{needs}, and this server was started without it")
+        if is_known:
+            return Refusal(403, "forbidden", f"{needs}, which is not the token that was given")
+        challenge = {"WWW-Authenticate": 'Bearer realm="adbandit"'}
+        return Refusal(401, "unauthorized", "Send the header `Authorization: Bearer TOKEN`", challenge)
+
+    def _names_this_server(self, header: bytes) -> bool:
+        host = header.decode("latin-1").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        return name in self._names or _address(name) is not None
+
+
+def refuse_other_sites(headers: Headers) -> None:
+    """A browser says which site made a request, and no page can forge that. Other programs send neither header."""
+    if site := headers.get(b"sec-fetch-site"):
+        is_ours = site in (b"same-origin", b"none")
+    else:
+        origin = headers.get(b"origin")
+        is_ours = origin is None or origin.partition(b"://")[2] == headers.get(b"host")
+    if not is_ours:
+        detail = "Another site made this request. If it was this one, have the proxy pass the Host header on"
+        raise Refusal(403, "cross_site", detail)
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -27,56 +128,14 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-class Guard:
-    def __init__(self, host: str, token: str | None, no_auth: bool, allowed_hosts: Iterable[str]) -> None:
-        is_loopback = host == "localhost" or bool((address := _address(host)) and address.is_loopback)
-        if not (token or no_auth or is_loopback):
-            raise AdbanditError(
-                f"Anyone who can reach {host or 'this machine'} could send clicks and read reports. "
-                "Set ADBANDIT_TOKEN to a secret that callers send as a bearer token, or pass --no-auth."
-            )
-        self._token = token.encode() if token else None
-        self._names = {"localhost", host.lower(), *(name.lower() for name in allowed_hosts)}
-        self._is_ours = lru_cache(256)(self._names_this_server)
-
-    def admit(self, headers: Headers) -> None:
-        if self._token is None:
-            # With no token, a web page could reach us through the user's browser by pointing its own name here.
-            if not self._is_ours(headers.get(b"host", b"localhost")):
-                raise Refusal(403, "unknown_host", "The Host header is not one of ours: see --allow-host")
-        elif not hmac.compare_digest(_secret(headers.get(b"authorization", b"")), self._token):
-            challenge = _PAGE_CHALLENGE if b"text/html" in headers.get(b"accept", b"") else _CHALLENGE
-            raise Refusal(401, "unauthorized", "Send the header `Authorization: Bearer TOKEN`", challenge)
-
-    def _names_this_server(self, header: bytes) -> bool:
-        host = header.decode("latin-1").lower()
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return name in self._names or _address(name) is not None
-
-
-def _secret(authorization: bytes) -> bytes:
-    scheme, _, credentials = authorization.partition(b" ")
+def _presented_token(headers: Headers) -> bytes:
+    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return credentials.strip()
     if scheme.lower() == b"basic":
         try:
             return base64.b64decode(credentials).partition(b":")[2]
         except ValueError:
             return b""
-    return credentials.strip() if scheme.lower() == b"bearer" else b""
-
-
-async def read_json_body(headers: Headers, receive: Receive, limit: int) -> bytes:
-    """Other content types are refused, because a browser sends those across sites without asking."""
-    kind = headers.get(b"content-type", b"")
-    if kind != _JSON and kind.partition(b";")[0].strip().lower() != _JSON:
-        raise Refusal(415, "unsupported_media_type", f"Send the header `Content-Type: {JSON}`")
-    body, more = b"", True
-    size = int(headers.get(b"content-length", 0))
-    while more and size <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        body += message.get("body", b"")
-        size, more = len(body), message.get("more_body", False)
-    if size > limit:
-        raise Refusal(413, "too_large", f"The body is over the limit of {limit:,} bytes")
-    return body
+    # OpenFeature's clients may send it so.
+    return headers.get(b"x-api-key", b"")

@@ -1,64 +1,116 @@
 """The OpenAPI description, with schemas generated from the types that the server itself uses."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
+from adbandit.api.manage import VERSION_TAG, AdOrExperiment, Changed, OneAd, WholeExperiment
 from adbandit.api.replies import JSON, Problem
 from adbandit.api.traffic import Accepted, DecideRequest
 from monitoring.report.listing import Listed
 from monitoring.report.report import Report
 from optimizer.events.messages import Click, Decision, Impression
+from optimizer.experiments.experiment import Definition
+
+Json = dict[str, Any]
 
 _PROBLEMS = {
     400: "The body is not JSON",
     401: "The token is missing or wrong",
-    403: "The Host header is not allowed",
-    404: "There is no such experiment",
+    403: "The token's role may not do this, or the Host or Origin header is not ours",
+    404: "There is no such experiment or ad",
+    409: "Someone else changed the experiment at the same moment",
+    412: "The experiment is no longer at the version that the change names",
     413: "The body or an event is too large",
     415: "The content type is not JSON",
-    422: "A field is wrong; `detail` names it",
+    422: "A field is wrong, or the change is not allowed; `detail` says why",
     503: "Kafka or Redis is away; try again after `Retry-After` seconds",
 }
-_OF_POSTS = (400, 413, 415, 422, 503)
+_OF_BODIES = (400, 413, 415, 422)
+_OF_CHANGES = (404, 409, 412, 503)
+_ETAG = {"headers": {"ETag": {"description": "The experiment's version", "schema": {"type": "string"}}}}
 
 
-def description() -> dict[str, Any]:
-    event = Impression | Click
-    types = (DecideRequest, Decision, event | list[event], Accepted, Report, list[Listed], Problem)
-    schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    request, decision, events, accepted, report, listed, problem = schemas
-    components["DecideRequest"]["required"].remove("type")
+class _Builder:
+    """Gathers the schemas that the operations refer to."""
 
-    def body(schema: dict[str, Any], summary: str) -> dict[str, Any]:
+    def __init__(self) -> None:
+        self.schemas: Json = {}
+
+    def body(self, shape: Any, summary: str) -> Json:
+        (schema,), named = msgspec.json.schema_components([shape], ref_template="#/components/schemas/{name}")
+        self.schemas |= named
         return {"description": summary, "content": {JSON: {"schema": schema}}}
 
-    def operation(summary: str, reply: dict[str, Any], problems: tuple[int, ...], **more: Any) -> dict[str, Any]:
-        responses = {str(status): body(problem, _PROBLEMS[status]) for status in sorted((401, 403, *problems))}
-        return {"summary": summary, "responses": {"200": reply, **responses}, **more}
+    def operation(self, summary: str, reply: Json, *problems: int, sent: Any = None, **more: Any) -> Json:
+        if sent:
+            more["requestBody"] = self.body(sent, summary) | {"required": True}
+        statuses = sorted({401, 403, *problems, *(_OF_BODIES if sent else ())})
+        refusals = {str(status): self.body(Problem, _PROBLEMS[status]) for status in statuses}
+        return {"summary": summary, "responses": {"200": reply, **refusals}, **more}
 
-    def post(summary: str, sent: dict[str, Any], reply: dict[str, Any]) -> dict[str, Any]:
-        return {"post": operation(summary, reply, _OF_POSTS, requestBody=body(sent, summary) | {"required": True})}
+    def change(self, summary: str, sent: Any = None) -> Json:
+        made_from = _parameter("If-Match", "header", "The version that the change was made from", pattern=VERSION_TAG)
+        reply = self.body(Changed, "The change is in Kafka") | _ETAG
+        details = {"description": "Needs ADBANDIT_ADMIN_TOKEN.", "security": [{"token": []}], "parameters": [made_from]}
+        return self.operation(summary, reply, *_OF_CHANGES, sent=sent, **details)
 
-    def probe(summary: str, **responses: dict[str, str]) -> dict[str, Any]:
-        return {"get": {"summary": summary, "security": [], "responses": {"200": {"description": "Yes"}, **responses}}}
 
-    name = {"name": "experiment", "in": "path", "required": True, "schema": {"type": "string"}}
+@cache
+def description() -> Json:
+    build = _Builder()
+    paths = _traffic(build) | _experiments(build) | _process(build)
+    build.schemas["DecideRequest"]["required"].remove("type")
     return {
         "openapi": "3.1.0",
         "info": {"title": "adbandit", "version": version("adbandit")},
         "security": [{"token": []}, {}],
-        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-        "paths": {
-            "/v1/decide": post("Choose an ad", request, body(decision, "The decision, or no arm and a reason")),
-            "/v1/events": post("Report impressions and clicks", events, body(accepted, "Kafka has them all")),
-            "/v1/experiments": {"get": operation("List the experiments", body(listed, "All of them"), (503,))},
-            "/v1/experiments/{experiment}": {
-                "get": operation("Read a report", body(report, "The report"), (404, 503), parameters=[name])
-            },
-            "/metrics": {"get": operation("Read the metrics", {"description": "Prometheus text"}, ())},
-            "/health": probe("Is the process running?"),
-            "/ready": probe("Can it decide, even from stale counts?", **{"503": {"description": "Not yet"}}),
-        },
+        "components": {"schemas": build.schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "paths": paths,
     }
+
+
+def _traffic(build: _Builder) -> Json:
+    event = Impression | Click
+    decision = build.body(Decision, "The decision, or no arm and a reason")
+    accepted = build.body(Accepted, "Kafka has them all")
+    return {
+        "/v1/decide": {"post": build.operation("Choose an ad", decision, 503, sent=DecideRequest)},
+        "/v1/events": {"post": build.operation("Report events", accepted, 503, sent=event | list[event])},
+    }
+
+
+def _experiments(build: _Builder) -> Json:
+    put = build.change("Create or change an experiment", Definition)
+    put["parameters"].append(_parameter("If-None-Match", "header", "Create it, but never change it", const="*"))
+    put["responses"]["201"] = put["responses"]["200"] | {"description": "The experiment is new"}
+    return {
+        "/v1/experiments": {"get": build.operation("List the experiments", build.body(list[Listed], "All"), 503)},
+        "/v1/experiments/{experiment}": {
+            "parameters": [_parameter("experiment", "path", "Its name", minLength=1) | {"required": True}],
+            "get": build.operation("Read a report", build.body(Report, "The report") | _ETAG, 404, 503),
+            "put": put,
+            "delete": build.change("Delete an experiment and its counts"),
+        },
+        "/v1/pause": {"post": build.change("Stop serving an ad", OneAd)},
+        "/v1/resume": {"post": build.change("Serve a paused ad again, or reopen an experiment", AdOrExperiment)},
+        "/v1/archive": {"post": build.change("Stop an experiment, and keep its report", WholeExperiment)},
+        "/v1/reset": {"post": build.change("Start an experiment's counts from zero", WholeExperiment)},
+    }
+
+
+def _process(build: _Builder) -> Json:
+    def probe(summary: str, **responses: Json) -> Json:
+        return {"get": {"summary": summary, "security": [], "responses": {"200": {"description": "Yes"}, **responses}}}
+
+    return {
+        "/metrics": {"get": build.operation("Read the metrics", {"description": "Prometheus text"})},
+        "/health": probe("Is the process running?"),
+        "/ready": probe("Can it decide, even from stale counts?", **{"503": {"description": "Not yet"}}),
+    }
+
+
+def _parameter(name: str, place: str, meaning: str, **schema: Any) -> Json:
+    return {"name": name, "in": place, "description": meaning, "schema": {"type": "string", **schema}}

@@ -1,4 +1,4 @@
-"""The routes of the live pages. Links are relative, so that they work under a proxy's prefix too."""
+"""The pages that anyone with access may read. Links are relative, so that they work under a proxy's prefix too."""
 
 import asyncio
 import gzip
@@ -7,46 +7,63 @@ from functools import cache
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from adbandit.api.replies import Refusal
 from adbandit.api.reports import Reports
-from monitoring.page import assets, render_listing, render_live_report, render_problem
+from monitoring.page import assets, render_page, report_context, text
+from monitoring.report.listing import listing
+from optimizer.experiments.experiment import Experiment
 
+MOST_LISTED = 200
 _NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
+_ZIPPED = [Middleware(GZipMiddleware, compresslevel=1)]
 
 
 def page_routes(reports: Reports) -> list[BaseRoute]:
-    async def experiments(_: Request) -> Response:
-        try:
-            listed = reports.listing()
-        except Refusal as refusal:
-            return _problem_page(refusal)
-        return _page(await asyncio.to_thread(render_listing, listed))
+    async def experiments(request: Request) -> Response:
+        return await asyncio.to_thread(_listing_page, request, await reports.all())
 
     async def report(request: Request) -> Response:
         """The name is a query parameter because a browser would resolve a path like `..` before sending it."""
-        try:
-            found = await reports.fetch(request.query_params.get("experiment", ""))
-        except Refusal as refusal:
-            return _problem_page(refusal)
-        return _page(await asyncio.to_thread(render_live_report, *found))
+        found = await reports.fetch(await reports.find(request.query_params.get("experiment", "")))
+        return await asyncio.to_thread(lambda: page(request, "report.html", **report_context(*found)))
+
+    async def guessed_address(request: Request) -> Response:
+        return RedirectResponse(request.scope["viewer"].root + text.address("report", request.path_params["name"]))
 
     return [
-        Route("/", experiments),
-        Route("/report", report, middleware=[Middleware(GZipMiddleware, compresslevel=1)]),
+        Route("/", experiments, middleware=_ZIPPED),
+        Route("/report", report, middleware=_ZIPPED),
+        Route("/report/{name:path}", guessed_address),
         Route(f"/{assets.plotly_path()}", _plotly),
     ]
 
 
-def _problem_page(refusal: Refusal) -> Response:
-    return _page(render_problem(refusal.problem.detail), refusal.status)
+def _listing_page(request: Request, experiments: list[Experiment]) -> Response:
+    search = request.query_params.get("search", "")
+    found = listing(each for each in experiments if text.matches(search, each.name, *each.definition.arms))
+    return page(request, "listing.html", listed=found[:MOST_LISTED], found=len(found), search=search)
 
 
-def _page(html: str, status: int = 200) -> Response:
+def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
+    scope = request.scope
+    here = scope["raw_path"][1:] + b"?" * bool(scope["query_string"]) + scope["query_string"]
+    # Where to come back to after signing in. A form's address can't be visited again.
+    html = render_page(template, scope["viewer"], here=here.decode("latin-1") * (request.method == "GET"), **context)
     headers = {"Content-Security-Policy": assets.live_policy(), "Cache-Control": "no-store"}
     return HTMLResponse(html, status, headers | _NO_SNIFFING)
+
+
+def refusal_page(request: Request, refusal: Refusal) -> Response:
+    if refusal.status == 401:
+        response = page(request, "sign_in.html", refusal.status, problem=None)
+    else:
+        name = request.query_params.get("experiment", "")
+        response = page(request, "problem.html", refusal.status, problem=refusal.problem, name=name)
+    response.headers.update(refusal.headers or {})
+    return response
 
 
 def _plotly(request: Request) -> Response:

@@ -5,19 +5,31 @@ import signal
 import socket
 from contextlib import suppress
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from threading import Event, Thread
 
 import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.registry import Collector
 
 from adbandit.api.app import Application
 from adbandit.api.guard import Guard
-from adbandit.runtime.demo import create_experiment
-from adbandit.runtime.process import process_registry, report_readiness, tune_interpreter
+from adbandit.api.live import Live
+from adbandit.api.traffic import Traffic
+from adbandit.runtime.connect import connect
+from adbandit.runtime.connection import LimitedConnection
+from adbandit.runtime.demo import create_experiment, describe_replay
+from adbandit.runtime.process import report_readiness, tune_interpreter
+from adbandit.runtime.settings import Settings
+from adbandit.runtime.supervisor import SiblingMetrics, Supervisor
+from monitoring.metrics.server import ServerMetrics
+from monitoring.metrics.stored import StoredMetrics
 from monitoring.metrics.worker import WorkerMetrics
+from monitoring.report.report import Report
 from optimizer.errors import AdbanditError
 from optimizer.services import Services
 from optimizer.worker import loop
-from producer.replay import Traffic
+from producer.replay import Replay
 
 logger = logging.getLogger(__name__)
 
@@ -35,15 +47,79 @@ def listen(host: str, port: int) -> socket.socket:
         raise AdbanditError(f"Cannot listen on {host}:{port}: {error.strerror}. See --host and --port.") from None
 
 
-def run_server(services: Services, guard: Guard, listener: socket.socket, worker: WorkerMetrics | None = None) -> None:
-    """`worker` is given when one runs in this process."""
-    registry = process_registry(services)
-    application = Application(services, guard, registry)
-    report_readiness(registry, lambda: application.live.is_fresh)
-    if worker:
-        registry.register(worker)
+def run_servers(settings: Settings, guard: Guard, listener: socket.socket, processes: int) -> None:
+    def serve(supervisor: Connection | None) -> None:
+        with connect(settings) as services:
+            own = CollectorRegistry()
+            live = Live(services)
+            traffic = Traffic(services, live, ServerMetrics(own))
+            metrics = _scraped(services, live, own, supervisor)
+            _run(Application(services, live, traffic, guard, metrics), listener)
+
+    _announce(listener)
+    if processes == 1:
+        serve(None)
+    else:
+        Supervisor(serve).run(processes)
+
+
+def serve_demo(
+    services: Services, guard: Guard, listener: socket.socket, replay: Replay, policy: str, in_flight: int | None
+) -> None:
+    experiment = create_experiment(services, replay, policy, DEMO_HOLDOUT)
+    stop, worker_metrics, own = Event(), WorkerMetrics(), CollectorRegistry()
+    own.register(worker_metrics)
+
+    def send_traffic() -> None:
+        rate = None if replay.recorded else DEMO_VISITORS_PER_SECOND
+        while not stop.is_set():
+            for _ in replay.send(services, experiment, in_flight, rate):
+                if stop.is_set():
+                    break
+            # Each pass over a matrix is a new crowd, but a log would only repeat itself.
+            if replay.recorded:
+                return
+
+    def describe(report: Report) -> None:
+        if report.experiment == experiment.name:
+            describe_replay(report, replay)
+
+    live = Live(services)
+    traffic = Traffic(services, live, ServerMetrics(own))
+    application = Application(services, live, traffic, guard, _scraped(services, live, own), describe)
+    # `replace` gives the worker a catalog of its own.
+    worker = Thread(target=loop.run, args=(replace(services), worker_metrics, stop))
+    threads = Thread(target=send_traffic, daemon=True), worker
+    for thread in threads:
+        thread.start()
+    try:
+        _announce(listener)
+        _run(application, listener)
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join(SHUTDOWN_S)
+
+
+def _scraped(services: Services, live: Live, own: CollectorRegistry, supervisor: Connection | None = None) -> Collector:
+    """What /metrics shows: the stored counts once, and the `own` metrics of each process behind the port."""
+    ProcessCollector(registry=own)
+    report_readiness(own, lambda: live.is_fresh)
+    scraped = CollectorRegistry()
+    scraped.register(SiblingMetrics(own, supervisor) if supervisor else own)
+    scraped.register(StoredMetrics(services))
+    return scraped
+
+
+def _announce(listener: socket.socket) -> None:
+    host, port = listener.getsockname()[:2]
+    logger.info("Serving at http://%s:%s/", f"[{host}]" if ":" in host else host, port)
+
+
+def _run(application: Application, listener: socket.socket) -> None:
     config = uvicorn.Config(
         application,
+        http=LimitedConnection,
         lifespan="on",
         ws="none",
         access_log=False,
@@ -53,38 +129,8 @@ def run_server(services: Services, guard: Guard, listener: socket.socket, worker
         log_level="warning",
         timeout_graceful_shutdown=SHUTDOWN_S,
     )
-    host, port = listener.getsockname()[:2]
-    logger.info("Serving at http://%s:%s/", f"[{host}]" if ":" in host else host, port)
     tune_interpreter()
     # uvicorn raises the signal again once it has shut down, which would skip our own clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
-
-
-def serve_demo(
-    services: Services, guard: Guard, listener: socket.socket, traffic: Traffic, policy: str, in_flight: int | None
-) -> None:
-    experiment = create_experiment(services, traffic, policy, DEMO_HOLDOUT)
-    stop, metrics = Event(), WorkerMetrics()
-
-    def send_traffic() -> None:
-        rate = None if traffic.recorded else DEMO_VISITORS_PER_SECOND
-        while not stop.is_set():
-            for _ in traffic.replay(services, experiment, in_flight, rate):
-                if stop.is_set():
-                    break
-            # Each pass over a matrix is a new crowd, but a log would only repeat itself.
-            if traffic.recorded:
-                return
-
-    # `replace` gives the worker a catalog of its own.
-    threads = Thread(target=send_traffic, daemon=True), Thread(target=loop.run, args=(replace(services), metrics, stop))
-    for thread in threads:
-        thread.start()
-    try:
-        run_server(services, guard, listener, metrics)
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join(SHUTDOWN_S)

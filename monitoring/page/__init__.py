@@ -1,5 +1,5 @@
-"""The report as a web page: one file that works offline, or served live."""
+"""The report as a web page: one file that works offline, or served live among the pages that manage experiments."""
 
-from monitoring.page.render import render_listing, render_live_report, render_problem, render_report
+from monitoring.page.render import Viewer, render_page, render_report, report_context
 
-__all__ = ["render_listing", "render_live_report", "render_problem", "render_report"]
+__all__ = ["Viewer", "render_page", "render_report", "report_context"]

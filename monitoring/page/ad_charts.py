@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from monitoring.page import text
+from monitoring.page import labels, text
 from monitoring.page.chart import BEST, FAINT, HEIGHT, RIVAL, Chart, Json, count_axis, figure, leader, most_shown
 from monitoring.report import wording
 from monitoring.report.report import ArmReport, Report
@@ -52,9 +52,9 @@ def _upright(bars: Json, arms: Sequence[ArmReport], counts: list[int]) -> Json:
     # A count that is wider than its bar is hidden, except for the tallest, which has the room.
     tallest = counts.index(max(counts))
     on_top = {"x": tallest, "y": counts[tallest], "text": bars["text"][tallest], "yanchor": "bottom"}
-    labels = ["" if i == tallest or len(arms) > MOST_LABELLED else label for i, label in enumerate(bars["text"])]
+    counted = ["" if i == tallest or len(arms) > MOST_LABELLED else label for i, label in enumerate(bars["text"])]
     return figure(
-        [bars | {"x": list(range(len(arms))), "y": counts, "text": labels}],
+        [bars | {"x": list(range(len(arms))), "y": counts, "text": counted}],
         _name_axis(arms) | {"autotickangles": [0, -45, -90]},
         count_axis(max(counts)),
         height=_height(arms),
@@ -69,7 +69,7 @@ def _flat(bars: Json, arms: Sequence[ArmReport], lengths: Sequence[float]) -> Js
     bars |= {"textposition": "auto", "textangle": 0, "constraintext": "none"}
     bars["insidetextfont"] = {"color": ["white" if colour == BEST else "black" for colour in bars["marker"]["color"]]}
     # Each bar carries its own figure, so there is no scale.
-    scale = {"visible": False, "rangemode": "nonnegative"}
+    scale = {"visible": False, "rangemode": "tozero"}
     return figure([bars], scale, _row_axis(arms), height=_height(arms), bargap=0.3, hovermode="y")
 
 
@@ -104,9 +104,9 @@ def _click_rates(report: Report, arms: Sequence[ArmReport]) -> Chart:
 
 def _values(report: Report, arms: Sequence[ArmReport]) -> Chart:
     values = [1000 * arm.reward / arm.impressions for arm in arms]
-    labels = [text.value(value) for value in values]
-    bars = _marks(report, arms, [f"{label} per 1,000 impressions" for label in labels])
-    drawn = _flat(bars | {"text": labels, "cliponaxis": False}, arms, values)
+    amounts = [text.value(value) for value in values]
+    bars = _marks(report, arms, [f"{amount} per 1,000 impressions" for amount in amounts])
+    drawn = _flat(bars | {"text": amounts, "cliponaxis": False}, arms, values)
     caption = "This experiment maximises value, so the best ad need not have the best click rate."
     return Chart("values", "Value per 1,000 impressions", caption, drawn)
 
@@ -115,7 +115,7 @@ def _marks(report: Report, arms: Sequence[ArmReport], details: Sequence[str], **
     return {
         "marker": {"color": [_colour(report, arm) for arm in arms], **marker},
         "hoverinfo": "text",
-        "hovertext": [text.hover(arm.arm, detail) for arm, detail in zip(arms, details, strict=True)],
+        "hovertext": [labels.hover(arm.arm, detail) for arm, detail in zip(arms, details, strict=True)],
     }
 
 
@@ -131,8 +131,8 @@ def _legend(report: Report, arms: Sequence[ArmReport]) -> list[tuple[str, str]]:
 
 def _name_axis(arms: Sequence[ArmReport]) -> Json:
     """Ads sit at 0, 1, 2 and so on, so that Plotly never takes a name for a number or a date, or two for one."""
-    labels = text.short_labels([arm.arm for arm in arms])
-    ticks = {"tickvals": list(range(len(arms))), "ticktext": list(map(text.literal, labels))}
+    names = labels.short_labels([arm.arm for arm in arms])
+    ticks = {"tickvals": list(range(len(arms))), "ticktext": list(map(labels.literal, names))}
     return ticks | {"type": "linear", "showgrid": False, "showline": True}
 
 

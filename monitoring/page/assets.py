@@ -8,7 +8,7 @@ from importlib.resources import files
 from xxhash import xxh3_64_hexdigest
 
 # Plotly styles its charts with inline attributes.
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
 
 
 @cache
@@ -29,13 +29,13 @@ def plotly_path() -> str:
 
 @cache
 def file_policy() -> str:
-    return f"{_POLICY}; script-src {_allowing(plotly_script(), static('charts.js'))}"
+    return f"{_POLICY}; form-action 'none'; script-src {_allowing(plotly_script(), static('charts.js'))}"
 
 
 @cache
 def live_policy() -> str:
     scripts = _allowing(static("charts.js"), static("live.js"))
-    return f"{_POLICY}; script-src 'self' {scripts}; connect-src 'self'; frame-ancestors 'none'"
+    return f"{_POLICY}; script-src 'self' {scripts}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
 
 
 def _allowing(*scripts: str) -> str:

@@ -8,10 +8,12 @@ from monitoring.report.report import Report
 
 Json = dict[str, Any]
 
-BEST, RIVAL, FAINT, INK = "#0b7a6b", "#8497b0", "#d3d9e1", "#4a5565"
+# These read on both themes. The style sheet gives the text its colour.
+BEST, RIVAL, FAINT, GRID = "#0e8a79", "#8497b0", "rgba(132,151,176,0.4)", "rgba(132,151,176,0.18)"
+INK, CLEAR = "#4a5565", "rgba(0,0,0,0)"
 FONT = {"family": "system-ui, sans-serif", "size": 12, "color": INK}
 HEIGHT = 320
-AMOUNT_AXIS: Json = {"rangemode": "tozero", "separatethousands": True}
+AMOUNT_AXIS: Json = {"rangemode": "tozero", "separatethousands": True, "exponentformat": "none"}
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,13 @@ class Chart:
 
 def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Json:
     # Fixed axes leave a finger free to scroll the page.
-    axis = {"fixedrange": True, "automargin": True, "gridcolor": "#eceff3", "zeroline": False, "linecolor": FAINT}
+    axis = {"fixedrange": True, "automargin": True, "gridcolor": GRID, "zeroline": False, "linecolor": FAINT}
     shared = {
         "height": HEIGHT,
         "margin": {"l": 8, "r": 16, "t": 20, "b": 8},
         "font": FONT,
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
         "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": FONT, "align": "left", "namelength": -1},
         "showlegend": False,
         "dragmode": False,

@@ -4,34 +4,46 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitoring.page.text import DAY_MS
 from monitoring.report.report import Timeline
-from optimizer.arrays import Floats
+from optimizer.arrays import Floats, Ints
 
-MOST_PERIODS = 40
+MOST_PERIODS = 60
+# Round lengths keep the periods where they are while a live page grows.
+STEPS_MS = [1000 * seconds for seconds in (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200)]
+STEPS_MS += [DAY_MS * 2**doublings for doublings in range(17)]
+HOUR_MS = 3_600_000
 # Impressions at either end are strays if they are at most this share of all, yet would take up most of the axis.
 STRAY_SHARE = 0.01
 
 
 class Periods(NamedTuple):
-    """Times are epoch milliseconds. `impressions` has a row for each of `middles`, and a column for each arm."""
+    """Only those with traffic. `impressions` has a row for each, and a column for each arm."""
 
-    start: int
-    end: int
-    middles: list[int]
+    starts: Ints
+    ends: Ints
     impressions: Floats
     strays: int
 
 
 def even_periods(timeline: Timeline) -> Periods:
     counts = np.array(timeline.impressions)
-    starts, ends = np.array(timeline.starts), np.array(timeline.ends) - 1
-    kept = _without_strays(counts.sum(1), starts.tolist(), ends.tolist())
+    starts, lasts = np.array(timeline.starts), np.array(timeline.ends) - 1
+    kept = _without_strays(counts.sum(1), starts.tolist(), lasts.tolist())
     strays = round(counts.sum() - counts[kept].sum())
-    counts, starts, ends = counts[kept], starts[kept], ends[kept]
-    slots = (starts - starts[0]) * MOST_PERIODS // (ends[-1] - starts[0] + 1)
-    firsts = np.unique(slots, return_index=True)[1]
-    middles = (starts[firsts] + np.maximum.reduceat(ends, firsts)) // 2
-    return Periods(int(starts[0]), int(ends[-1]), middles.tolist(), np.add.reduceat(counts, firsts), strays)
+    counts, starts, lasts = counts[kept], starts[kept], lasts[kept]
+    shortest = max((lasts[-1] - starts[0]) / MOST_PERIODS, _reporting_interval(starts, lasts))
+    step = next((step for step in STEPS_MS if step >= shortest), STEPS_MS[-1])
+    slots, firsts = np.unique(starts // step, return_index=True)
+    ends = (np.maximum.reduceat(lasts, firsts) // step + 1) * step
+    ends[:-1] = np.minimum(ends[:-1], slots[1:] * step)
+    return Periods(slots * step, ends, np.add.reduceat(counts, firsts), strays)
+
+
+def _reporting_interval(starts: Ints, lasts: Ints) -> int:
+    """A file of daily or hourly totals dates each at one instant, which stands for the whole day or hour."""
+    gaps = np.diff(np.append(starts, lasts))
+    return next((interval for interval in (DAY_MS, HOUR_MS) if not (gaps % interval).any()), 0)
 
 
 def _without_strays(sizes: Floats, starts: list[int], ends: list[int]) -> list[int]:
@@ -39,4 +51,4 @@ def _without_strays(sizes: Floats, starts: list[int], ends: list[int]) -> list[i
     running = sizes.cumsum()
     first, last = running.searchsorted(running[-1] * np.array([STRAY_SHARE, 1 - STRAY_SHARE]))
     reach = 2 * (ends[last] - starts[first])
-    return [i for i in np.flatnonzero(sizes).tolist() if starts[first] - reach <= starts[i] <= ends[last] + reach]
+    return [i for i in np.flatnonzero(sizes > 0).tolist() if starts[first] - reach <= starts[i] <= ends[last] + reach]

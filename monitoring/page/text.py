@@ -1,18 +1,14 @@
 """Names, numbers and times as the page shows them."""
 
-import html
 import re
-import textwrap
-from collections import Counter
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from os.path import commonprefix
+from urllib.parse import urlencode
 
+import numpy as np
 from markupsafe import Markup, escape
-from rich.cells import cell_len
 
-LABEL_WIDTH = 20
-HOVER_WIDTH = 36
 DAY_MS = 86_400_000
 
 
@@ -26,12 +22,37 @@ def rate(ctr: float) -> str:
 
 
 def value(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 1 or not amount else f"{amount:.3g}"
+    if abs(amount) >= 0.1 or not amount:
+        return f"{amount:z,.2f}"
+    return np.format_float_positional(amount, precision=3, fractional=False, trim="-")
 
 
-def with_code(sentence: str) -> Markup:
-    """Sentences shared with the terminal put commands in backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+def address(page: str, experiment: str, **more: object) -> str:
+    return f"{page}?{urlencode({'experiment': experiment} | more)}"
+
+
+def matches(search: str, *names: str) -> bool:
+    """Whether each word of the search is in one of the names, whatever its case and accents."""
+    everything = _folded("\n".join(names))
+    return all(word in everything for word in _folded(search).split())
+
+
+def _folded(words: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", words).casefold()
+    return re.sub("[\u0300-\u036f]", "", decomposed)
+
+
+def reorders_text(name: str) -> bool:
+    """Whether it holds right-to-left letters or marks, which would rearrange the words around it."""
+    return not name.isascii() and any(unicodedata.bidirectional(letter)[:1] in ("R", "A") for letter in name)
+
+
+def sentence(words: str, names: Iterable[str] = ()) -> Markup:
+    """Sentences shared with the terminal put commands in backticks. `names` are isolated where they need it."""
+    isolated = sorted(filter(reorders_text, names), key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, isolated))})", words) if isolated else [words]
+    html = "".join(f"<bdi>{escape(part)}</bdi>" if i % 2 else str(escape(part)) for i, part in enumerate(parts))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", html))
 
 
 def moment(ms: int) -> datetime:
@@ -47,37 +68,3 @@ def period(first_ms: int, last_ms: int) -> str:
     if start == end:
         return f"{start} UTC"
     return f"{start} to {end.rpartition(', ')[2] if first.date() == last.date() else end} UTC"
-
-
-def literal(name: str) -> str:
-    """Plotly reads tags and entities in every label, and fills in `%{...}` in some."""
-    return html.escape(name, quote=False).replace("%{", "%&#123;")
-
-
-def hover(name: str, *lines: str) -> str:
-    title = "<br>".join(map(literal, textwrap.wrap(name, HOVER_WIDTH)))
-    return "<br>".join([f"<b>{title}</b>", *map(literal, lines)])
-
-
-def short_labels(names: Sequence[str], width: int = LABEL_WIDTH) -> list[str]:
-    """Short enough for an axis, and all different."""
-    cut = [_shortened(name, width, tail=0.5) for name in names]
-    labels, seen = [], Counter[str]()
-    for name, label in zip(names, cut, strict=True):
-        alike = [other for other, its_label in zip(names, cut, strict=True) if its_label == label]
-        if len(alike) > 1:
-            shared = commonprefix(alike)  # noqa: RUF071 (these are not paths)
-            word_start = max(shared.rfind(" ") + 1, len(shared) - width // 4)
-            label = _shortened(f"…{name[word_start:]}", width, tail=0)
-        seen[label] += 1
-        labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
-    return labels
-
-
-def _shortened(name: str, width: int, tail: float) -> str:
-    """`tail` is the part of the width that goes to the name's end. Some characters are two wide."""
-    if cell_len(name) <= width:
-        return name
-    length = width * len(name) // cell_len(name)
-    end = int(length * tail)
-    return f"{name[: length - end - 1].rstrip()}…{name[len(name) - end :].lstrip()}"

@@ -2,14 +2,11 @@
 
 from itertools import accumulate
 
-import numpy as np
-
-from monitoring.page import text
+from monitoring.page import labels, text
 from monitoring.page.chart import (
     AMOUNT_AXIS,
     BEST,
     FAINT,
-    INK,
     RIVAL,
     Chart,
     Json,
@@ -25,6 +22,8 @@ from monitoring.report.report import Report, Timeline
 PALETTE = ("#6c9bd2", "#f0b35e", "#d9827e", "#a58fcf", "#a9cfe8", "#b89678", "#eab0cb", "#c5cc7a", "#5f7394", "#f3dc94")
 MOST_BANDS = len(PALETTE)
 LEGEND_WIDTH = 40
+# A constant `uirevision` keeps the reader's zoom through a live update.
+ZOOMABLE: Json = {"dragmode": "zoom", "uirevision": "kept", "hovermode": "x unified"}
 
 
 def time_charts(report: Report, timeline: Timeline) -> list[Chart]:
@@ -44,8 +43,8 @@ def _reward(report: Report, timeline: Timeline) -> Chart:
     earned = count_axis(report.reward) if unit == "clicks" else AMOUNT_AXIS
     if len(timeline.starts) == 1:
         names, colours, totals = zip(*((name, colour, sums[-1]) for name, colour, sums in series), strict=True)
-        labels = [wording.amount(report, total) for total in totals]
-        bars: Json = {"type": "bar", "x": names, "y": totals, "text": labels, "marker": {"color": colours}}
+        amounts = [wording.amount(report, total) for total in totals]
+        bars: Json = {"type": "bar", "x": names, "y": totals, "text": amounts, "marker": {"color": colours}}
         bars |= {"textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
         return Chart("reward", title, caption, figure([bars], {"showgrid": False}, earned, bargap=0.5))
     shown = [0, *accumulate(map(sum, timeline.impressions))]
@@ -56,43 +55,47 @@ def _reward(report: Report, timeline: Timeline) -> Chart:
             "y": [0, *sums],
             "mode": "lines",
             "line": {"color": colour, "width": 2.5, "dash": "solid" if colour == BEST else "6px,4px"},
-            "yhoverformat": ",.2f" if unit == "value" else ",.0f",
+            "yhoverformat": ",.6~r" if unit == "value" else ",.0f",
         }
         for name, colour, sums in series
     ]
     impressions = _progress_axis("Impressions") | {"hoverformat": ",d", "separatethousands": True}
-    drawn = figure(lines, impressions, earned, hovermode="x unified")
+    drawn = figure(lines, impressions, earned, **ZOOMABLE)
     return Chart("reward", title, caption, drawn, [(name, colour) for name, colour, _ in series])
 
 
 def _shares(report: Report, timeline: Timeline) -> Chart:
     title = "Share over time"
     periods = even_periods(timeline)
-    if len(periods.middles) < 2:
+    if len(periods.starts) < 2:
         return Chart("shares", title, "These impressions fall in a single period, so there is no change to draw.")
     shares = periods.impressions / periods.impressions.sum(1, keepdims=True)
-    # The first and last periods are drawn out to the ends of the axis.
-    shares = np.pad(shares, ((1, 1), (0, 0)), "edge")
-    times = [f"{text.moment(ms):%Y-%m-%d %H:%M:%S.%f}" for ms in (periods.start, *periods.middles, periods.end)]
     names, colours, members = zip(*_bands(report), strict=True)
-    areas = [
-        {
-            "name": text.literal(label),
-            "x": times,
+    # Bars, because a line would draw traffic through the times that had none.
+    shared = {
+        "type": "bar",
+        "x": [f"{text.moment(ms):%Y-%m-%d %H:%M:%S}" for ms in periods.starts.tolist()],
+        "width": (periods.ends - periods.starts).tolist(),
+        "offset": 0,
+    }
+    bars = [
+        shared
+        | {
+            "name": labels.literal(label),
             "y": shares[:, columns].sum(1).round(4).tolist(),
-            "mode": "lines",
-            "stackgroup": "all",
-            "fillcolor": colour,
-            "line": {"width": 0, "color": colour},
+            "marker": {"color": colour, "line": {"width": 0}},
         }
-        for label, colour, columns in zip(text.short_labels(names), colours, members, strict=True)
+        for label, colour, columns in zip(labels.short_labels(names), colours, members, strict=True)
     ]
     caption = "Each ad's part of the impressions at the time."
+    if (periods.starts[1:] > periods.ends[:-1]).any():
+        caption += " Blank times had none."
     if periods.strays:
         caption += f" Left out: {wording.counted(periods.strays, 'impression')} dated far from the rest."
-    time = _progress_axis("Time (UTC)") | {"type": "date", "nticks": 4, "hoverformat": "%-d %b %Y, %H:%M:%S"}
-    drawn = figure(areas, time, {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}, hovermode="x unified")
-    legend = zip(text.short_labels(names, LEGEND_WIDTH), colours, strict=True)
+    time = _progress_axis("Time (UTC)") | {"type": "date", "hoverformat": "%-d %b %Y, %H:%M:%S"}
+    share = {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}
+    drawn = figure(bars, time, share, barmode="stack", bargap=0, **ZOOMABLE)
+    legend = zip(labels.short_labels(names, LEGEND_WIDTH), colours, strict=True)
     return Chart("shares", title, caption, drawn, list(legend))
 
 
@@ -114,11 +117,13 @@ def _bands(report: Report) -> list[tuple[str, str, list[int]]]:
 def _progress_axis(title: str) -> Json:
     return {
         "title": {"text": title, "font": {"size": 12}, "standoff": 10},
+        "fixedrange": False,
+        "nticks": 4,
         "showgrid": False,
         "showline": True,
         "ticks": "outside",
         "tickcolor": FAINT,
         "tickangle": 0,
-        "spikecolor": INK,
+        "spikecolor": RIVAL,
         "spikethickness": 1,
     }

@@ -22,7 +22,7 @@ def browser():
 def opened(browser, path, **options):
     tab = Tab(browser, **options)
     tab.page.goto(path.as_uri())
-    tab.page.wait_for_selector("#shares .js-fill", state="attached")
+    tab.page.wait_for_selector("#shares .point", state="attached")
     assert tab.requests == [path.as_uri()]
     return tab
 

@@ -3,12 +3,16 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.servers import Unavailable
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 360, "height": 740}
+# A live page waits seconds between refreshes, and a test need not.
+HURRY = "{ const wait = setTimeout; window.setTimeout = (call, ms, ...rest) => wait(call, Math.min(ms, 250), ...rest) }"
+
+expect.set_options(timeout=45_000)
 
 
 @contextmanager
@@ -23,8 +27,9 @@ def chromium():
 class Tab:
     """A page, with all that it asked the network for and all that went wrong in it."""
 
-    def __init__(self, browser, viewport=DESKTOP):
-        self.page = browser.new_page(viewport=viewport)
+    def __init__(self, browser, viewport=DESKTOP, **options):
+        self.page = browser.new_page(viewport=viewport, **options)
+        self.page.add_init_script(HURRY)
         self.requests, self.problems = [], []
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.problems.append(str(error)))

@@ -2,10 +2,14 @@
 
 import pytest
 
-from monitoring.page import render_live_report, text
+from monitoring.page import Viewer, labels, render_page, report_context, text
 from monitoring.page.ad_charts import ad_charts
 from monitoring.page.time_charts import time_charts
 from tests.support.made_up_reports import DAY, START, ads, made_up
+
+
+def render_live_report(report, timeline):
+    return render_page("report.html", Viewer(), **report_context(report, timeline))
 
 
 def charts_of(report, timeline):
@@ -70,14 +74,14 @@ def test_notices_are_text():
 )
 def test_short_labels_keep_what_differs(pattern):
     words = ["blue", "red", "green"]
-    for word, label in zip(words, text.short_labels([pattern.format(word) for word in words]), strict=True):
+    for word, label in zip(words, labels.short_labels([pattern.format(word) for word in words]), strict=True):
         assert word in label
-        assert len(label) <= text.LABEL_WIDTH
+        assert len(label) <= labels.LABEL_WIDTH
 
 
 def test_short_labels_always_differ():
     names = [f"{'x' * 30}{first}{'y' * 30}{second}{'z' * 30}" for first in "ab" for second in "ab"]
-    assert len(set(text.short_labels(names))) == 4
+    assert len(set(labels.short_labels(names))) == 4
 
 
 @pytest.mark.parametrize(
