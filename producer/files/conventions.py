@@ -11,7 +11,7 @@ from producer.files.table import Block, Table
 
 
 class ConventionColumn(Column, ABC):
-    """One convention holds for a whole column, and any cell that fits only one settles it."""
+    """One convention holds for a whole column. A cell that fits only one convention settles which."""
 
     def __init__(self, table: Table, index: int, conventions: list[str]) -> None:
         super().__init__(table, index)
@@ -26,8 +26,8 @@ class ConventionColumn(Column, ABC):
         """Raises BadCell if the cell makes no sense under this convention."""
 
     @abstractmethod
-    def ambiguity(self) -> str:
-        """Names both readings and the option that chooses."""
+    def break_tie(self, cell: str) -> str:
+        """The convention to use where no cell settles it. Raises BadCell if only the user can say."""
 
     def read(self, block: Block) -> Floats:
         """A blank cell becomes NaN."""
@@ -50,7 +50,7 @@ class ConventionColumn(Column, ABC):
         if len(readings) == 1:
             return readings.pop()
         if not self._look_ahead():
-            raise BadCell(self.ambiguity())
+            self.conventions = [self.break_tie(cell)]
         return self._settled(cell)
 
     def _narrow(self, cell: str) -> set[float]:

@@ -9,7 +9,7 @@ from producer.files.table import Block, Row, Table
 
 TOTAL = re.compile(
     r"\s*(?:(?:grand |sub-? ?|overall |report )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|insgesamt"
-    r"|total général|total general|totale|totaal)\s*(?:(?::|[-—(] ?all\b).*)?",
+    r"|total général|total general|total geral|totale|totaal|合計|総計)\s*(?:(?:[:：]|[-—(] ?all\b|of \d).*)?",
     re.IGNORECASE,
 )
 AVERAGE = re.compile(r"\s*(?:average|avg|mean|ctr)\s*:?", re.IGNORECASE)

@@ -1,70 +1,31 @@
-"""Finds the header, and what its names usually stand for."""
+"""Finds the header."""
 
-import re
-import unicodedata
 from collections import Counter
 
 from optimizer.errors import AdbanditError
 from producer.files.columns import is_flag
+from producer.files.names import ROLES, squashed
 from producer.files.options import FileOptions
-from producer.files.source import Source
 from producer.files.table import Row, Table, delimiter_of, first_rows
-
-_COUNT = "(?:numberof|noof|num|of|n|total|sumof)?(?:{})(?:count)?"
-_NAMED = "(?:{})(?:name|id|title|shown)?"
-# Patterns for a name's lower-case letters and digits. A role's later patterns apply only if no earlier does.
-ROLES = {
-    "arm": [
-        _NAMED.format("arm|ad|advert|advertisement|creative|variant|variation|banner")
-        + "|(?:shown|chosen|selected|served)(?:ad|arm)",
-        _NAMED.format("item|headline|treatment|version"),
-        _NAMED.format("adgroup|adset|lineitem|action"),
-        _NAMED.format("campaign|group|testgroup"),
-    ],
-    "click": [
-        _COUNT.format("(?:is|was|has|did|ad|link|website)?click(?:s|ed)?(?:onad|through|throughs)?"),
-        "reward|converted|conversions?|outcome",
-    ],
-    "impressions": [_COUNT.format("impressions?|imprs?|imps"), _COUNT.format("views|displays|trials")],
-    "time": [
-        "(?:event|impression)?(?:timestamp|datetime|ts)(?:utc|ms)?|(?:event|impression)time|(?:shown|served)at",
-        "(?:event)?date|day|reportingstarts",
-        "time(?:utc)?|createdat",
-    ],
-    "id": ["(?:impression|imp|view)id", "(?:event|request)id", "id"],
-    "value": ["(?:click|conversion|conv|purchase|order)?value|(?:total)?revenue(?:usd|eur|gbp)?"],
-    "probability": ["(?:action|logging)?(?:probability|prob|propensity(?:score)?)|pscore"],
-    "test": ["(?:test|experiment)(?:id|name)?"],
-}
+from producer.files.text_file import TextFile
 
 
-def squashed(name: str) -> str:
-    """'Revenue (USD)' and ' revenue' both become 'revenue'."""
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+def columns_named(wanted: str, header: Row) -> list[int]:
+    """The columns with exactly this name, or failing that with a name spelled much like it."""
+    exact = [i for i, name in enumerate(header) if name.strip() == wanted.strip()]
+    return exact or [i for i, name in enumerate(header) if squashed(name) and squashed(name) == squashed(wanted)]
 
 
-def candidates(role: str, header: Row, options: FileOptions) -> list[int]:
-    """The columns with an equal claim to a role."""
-    names = [squashed(name) for name in header]
-    if (wanted := options.column(role)) is not None:
-        exact = [i for i, name in enumerate(header) if name.strip() == wanted.strip()]
-        return exact or [i for i, name in enumerate(names) if name and name == squashed(wanted)]
-    for pattern in ROLES[role]:
-        if found := [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]:
-            return found
-    return []
-
-
-def find_table(source: Source, options: FileOptions) -> Table:
-    delimiter = options.delimiter or delimiter_of(source)
-    top = first_rows(source, delimiter)
+def find_table(text: TextFile, options: FileOptions) -> Table:
+    delimiter = text.delimiter or delimiter_of(text)
+    top = first_rows(text, delimiter)
     if not top:
         raise AdbanditError("the file is empty.")
     rows = [_trimmed(row) for row in top.rows]
     at = _named_header(rows, options)
     if at is None:
         at = _widest_header(rows)
-    return Table(source, delimiter, rows[at], top.lines[at])
+    return Table(text, delimiter, rows[at], top.lines[at])
 
 
 def _trimmed(row: Row) -> Row:
@@ -76,11 +37,17 @@ def _trimmed(row: Row) -> Row:
 
 def _named_header(rows: list[Row], options: FileOptions) -> int | None:
     for at, row in enumerate(rows[:30]):
-        if candidates("arm", row, options) and candidates("click", row, options):
+        if _has("arm", row, options) and _has("click", row, options):
             return at
         if sum(map(is_flag, row)) > 1:
             break
     return None
+
+
+def _has(role: str, row: Row, options: FileOptions) -> bool:
+    if (wanted := options.column(role)) is not None:
+        return bool(columns_named(wanted, row))
+    return any(names.match(cell) for names in ROLES[role] for cell in row)
 
 
 def _widest_header(rows: list[Row]) -> int:

@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from optimizer.errors import AdbanditError
-from producer.files.columns import Arms, BadCell, FlagColumn, Flags, flag, is_flag
+from optimizer.events.messages import Context
+from producer.files.ads import Arms
+from producer.files.columns import BadCell, FlagColumn, Flags, UserColumn, flag, is_flag
 from producer.files.footer import without_footer
-from producer.files.header import squashed
 from producer.files.layout import Layout
+from producer.files.names import squashed
 from producer.files.numbers import equals
 from producer.files.parsed import Digest, Notices, ParsedFile, check_size
+from producer.files.rows import contexts_of, read_features
 from producer.files.spool import Spool
 from producer.files.table import Block, Row, Table, counted, listed, quoted
 
@@ -26,21 +30,29 @@ NEVER_AN_AD = re.compile(
 SELDOM_AN_AD = re.compile(r"#?|no\.?|round|day", re.IGNORECASE)
 
 
+class Visitors(NamedTuple):
+    """`outcomes` is (visitors, arms). None stands for columns that the file lacks."""
+
+    outcomes: Flags
+    contexts: list[Context] | None = None
+    users: list[str] | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Matrix(ParsedFile):
     column_totals: tuple[int, ...]
-    spool: Spool[Flags]
+    visitors: Spool[Visitors]
 
     def chunks(self) -> Iterator[Flags]:
         """Arrays of (visitors, arms)."""
-        return iter(self.spool)
+        return (chunk.outcomes for chunk in self.visitors)
 
 
 def read_matrix(layout: Layout) -> Matrix:
-    layout.refuse_unused([], "matrix")
-    table, ads = layout.table, _ad_columns(layout)
+    table, roles, features = layout.table, layout.roles("matrix"), tuple(layout.features)
+    ads = _ad_columns(layout, {*roles.values(), *layout.features.values()})
     arms = _arms(layout, ads)
-    notices, digest, spool = Notices(), Digest(), Spool[Flags]()
+    notices, digest, spool = Notices(), Digest(), Spool[Visitors]()
     rows, totals = 0, np.zeros(len(ads), np.int64)
 
     def sums_the_rest(row: Row) -> bool:
@@ -53,10 +65,12 @@ def read_matrix(layout: Layout) -> Matrix:
         check_size(rows)
         totals += outcomes.sum(axis=0)
         digest.add({"outcomes": outcomes})
-        spool.append(outcomes)
+        users = UserColumn(table, roles["user"]).read(block) if roles else None
+        spool.append(Visitors(outcomes, contexts_of(read_features(layout, block), features), users))
     others = [layout.name(index) for index in sorted(set(range(len(table.header))) - set(ads))]
     return Matrix(
         arms=arms,
+        features=features,
         rows=rows,
         description=f"Read an outcome matrix of {counted(rows, 'visitor')} and {len(ads):,} ads"
         + (f" (not ads: {listed([name or 'unnamed' for name in others])})." if others else "."),
@@ -64,26 +78,25 @@ def read_matrix(layout: Layout) -> Matrix:
         digest=digest.hex(arms),
         has_value=False,
         column_totals=tuple(totals.tolist()),
-        spool=spool,
+        visitors=spool,
     )
 
 
-def _ad_columns(layout: Layout) -> list[int]:
+def _ad_columns(layout: Layout, taken: set[int]) -> list[int]:
     """Every column but those that describe the visitor."""
     columns = {i: list(filter(str.strip, layout.sample.column(i))) for i in range(len(layout.table.header))}
-    columns = {i: cells for i, cells in columns.items() if not _labels_visitor(layout.name(i), cells)}
+    columns = {i: cells for i, cells in columns.items() if i not in taken and not _labels_visitor(layout.name(i), cells)}
     flags = {i for i, cells in columns.items() if 2 * sum(map(is_flag, cells)) >= len(cells)}
     # Beside 'Ad 1', 'Ad 2' is an ad whatever it holds, so that bad cells are an error and not a lost ad.
     stems = {i: layout.name(i).rstrip("0123456789") for i in columns}
     ad_stems = {stems[i] for i in flags}
     ads = [i for i in columns if stems[i] in ad_stems]
-    # A few repeated words beside a few columns of 0 and 1 may well be a log.
+    # A column of a few repeated words, beside only a few columns of 0 and 1, suggests a log.
     categories = [i for i, cells in columns.items() if i not in ads and 2 * len(set(cells)) <= len(cells)]
-    options = "--arm-column and --click-column"
     if len(ads) < 2:
-        raise layout.ask("the columns of the ad and the click are not clear", options)
+        raise layout.ask("the columns of the ad and the click are not clear", {})
     if len(ads) < 5 * len(categories) and not layout.options.shape:
-        raise layout.ask(f"{quoted(layout.name(categories[0]))} could be the ad that was shown", options)
+        raise layout.ask(f"{quoted(layout.name(categories[0]))} could be the ad that was shown", {})
     return ads
 
 

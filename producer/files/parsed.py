@@ -1,7 +1,7 @@
 """What the three shapes share: the result's fields, notices about lines, and the digest."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -15,6 +15,7 @@ from optimizer.errors import AdbanditError
 from optimizer.limits import MAX_SEQ
 from producer.files.columns import Floats
 from producer.files.layout import Layout
+from producer.files.names import MONTH_FIRST
 from producer.files.table import Block
 from producer.files.times import CLOCK, TimeColumn
 
@@ -26,6 +27,7 @@ LINES_NAMED = 5
 @dataclass(frozen=True, kw_only=True)
 class ParsedFile:
     arms: tuple[str, ...]
+    features: tuple[str, ...]
     rows: int
     description: str
     notices: list[str]
@@ -62,15 +64,15 @@ class Notices:
 
 
 class Digest:
-    """Of parsed columns. It is the same wherever blocks end, and a wholly blank column is no column."""
+    """A hash of the parsed columns. It does not depend on where blocks end, and it ignores wholly blank columns."""
 
     def __init__(self) -> None:
         self._columns: dict[str, xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
         self.filled: set[str] = set()
 
-    def add(self, columns: Mapping[str, NDArray[Any] | list[str] | None]) -> None:
+    def add(self, columns: Mapping[str, NDArray[Any] | list[str]]) -> None:
         for role, cells in columns.items():
-            if cells is None or not len(cells):
+            if not len(cells):
                 continue
             if isinstance(cells, list):
                 data, filled = msgspec.json.encode(cells)[1:-1] + b",", any(cells)
@@ -81,8 +83,8 @@ class Digest:
             if filled:
                 self.filled.add(role)
 
-    def hex(self, arms: Sequence[str]) -> str:
-        parts = {role: self._columns[role].hexdigest() for role in sorted(self.filled)}
+    def hex(self, arms: Sequence[str], only: Collection[str] | None = None) -> str:
+        parts = {role: self._columns[role].hexdigest() for role in sorted(self.filled) if not only or role in only}
         return xxhash.xxh3_64_hexdigest(msgspec.json.encode([arms, parts]))
 
 
@@ -97,11 +99,14 @@ def time_column(layout: Layout, index: int) -> TimeColumn:
     first = layout.sample.rows[0]
     if clock is not None and (clock == index or ":" in first[index] or not CLOCK.fullmatch(first[clock])):
         clock = None
-    return TimeColumn(layout.table, index, layout.options.date_order, clock)
+    usual_order = "mdy" if MONTH_FIRST.match(layout.name(index)) else None
+    return TimeColumn(layout.table, index, layout.options.date_order, clock, usual_order)
 
 
-def optional_list(numbers: Floats, kind: type[int] | type[float]) -> list[Any]:
+def optional_list(numbers: Floats | None, kind: type[float]) -> list[Any] | None:
     """NaN becomes None."""
+    if numbers is None:
+        return None
     blank = np.isnan(numbers)
     if not blank.any():
         return list(numbers.astype(kind).tolist())

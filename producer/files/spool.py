@@ -5,9 +5,15 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 T = TypeVar("T")
+
+PARTS = 32
+PENDING_ITEMS = 2**17
 
 
 class Spool(Generic[T]):
@@ -30,3 +36,30 @@ class Spool(Generic[T]):
             item = pickle.load(self._file)
             position = self._file.tell()
             yield item
+
+
+class HashParts:
+    """Spreads items over parts by a hash, so that equal ones meet in a part that is small enough to sort."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype = dtype
+        self._parts = [Spool[NDArray[Any]](in_memory=2**17) for _ in range(PARTS)]
+        self._pending: list[tuple[NDArray[Any], NDArray[np.uint8]]] = []
+
+    def add(self, items: NDArray[Any], hashes: NDArray[np.integer[Any]]) -> None:
+        self._pending.append((items, (hashes % PARTS).astype(np.uint8)))
+        if sum(len(numbers) for _, numbers in self._pending) >= PENDING_ITEMS:
+            self._spread()
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        """Within a part, items are in the order in which they were added."""
+        self._spread()
+        return (np.concatenate([np.empty(0, self._dtype), *part]) for part in self._parts)
+
+    def _spread(self) -> None:
+        if self._pending:
+            items, numbers = map(np.concatenate, zip(*self._pending, strict=True))
+            pieces = np.split(items[numbers.argsort(kind="stable")], np.bincount(numbers, minlength=PARTS).cumsum()[:-1])
+            for part, piece in zip(self._parts, pieces, strict=True):
+                part.append(piece)
+            self._pending.clear()

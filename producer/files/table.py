@@ -1,6 +1,7 @@
 """From text to blocks of rows that know their line numbers."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,11 @@ from operator import itemgetter
 import clevercsv
 
 from optimizer.errors import AdbanditError
-from producer.files.source import Source
+from producer.files.text_file import ENDLESS_ROW, MOST_BLANK_ROWS, MOST_ROW_CHARS, TextFile
 
 Row = list[str]
 
 DELIMITERS = [",", ";", "\t", "|"]
-# Small enough to stay in the processor's cache.
-BLOCK_CELLS = 16_000
 SAMPLE_ROWS = 200
 LINE_BREAK = re.compile(r"\r\n?|\n")
 RULE = re.compile(r"[-=_\s]*")
@@ -52,19 +51,23 @@ class Block:
 class Table:
     """The rows under a header."""
 
-    source: Source
+    text: TextFile
     delimiter: str
     header: Row
     header_line: int
 
     def blocks(self) -> Iterator[Block]:
         """No block is empty, no row is blank, and every row is at least as long as the header."""
-        width = len(self.header)
-        for block in _blocks(self.source, self.delimiter, max(BLOCK_CELLS // width, 32)):
+        width, blanks_allowed = len(self.header), MOST_BLANK_ROWS
+        for block in _blocks(self.text, self.delimiter):
             if block.lines[0] <= self.header_line:
                 block = block.only(line > self.header_line for line in block.lines)
-            if set(map(len, block.rows)) != {width} or not all(map(any, block.rows)):
-                block = self._squared(block)
+            if set(map(len, block.rows)) != {width} or not all(map(any, block.rows)) or _is_rule(block.rows[-1]):
+                # A wide row takes longer to skip, so it counts for more.
+                size, block = len(block) + sum(map(len, block.rows)) // 32, self._squared(block)
+                blanks_allowed += len(block) * (3 + width // 8) - size
+                if blanks_allowed < 0:
+                    raise AdbanditError("it holds little but blank rows, by the million. Delete them.")
             if block:
                 yield block
 
@@ -78,7 +81,7 @@ class Table:
 
     def _squared(self, block: Block) -> Block:
         width = len(self.header)
-        block = block.only(not RULE.fullmatch("".join(row)) for row in block.rows)
+        block = block.only(row and not _is_rule(row) for row in block.rows)
         for line, row in zip(block.lines, block.rows, strict=True):
             if extra := "".join(row[width:]).strip():
                 raise AdbanditError(
@@ -88,6 +91,11 @@ class Table:
                 )
             row.extend([""] * (width - len(row)))
         return block
+
+
+def _is_rule(row: Row) -> bool:
+    """Whether the row is blank, or only a line of dashes."""
+    return bool(RULE.fullmatch("".join(row)))
 
 
 def quoted(text: str) -> str:
@@ -104,9 +112,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def delimiter_of(source: Source) -> str:
-    with source.text() as text:
-        lines = [line for line in islice(iter(lambda: text.readline(2**20), ""), 60) if line.strip()]
+def delimiter_of(text: TextFile) -> str:
+    lines = list(filter(str.strip, islice(io.StringIO(next(text.pieces(), ""), newline=""), 60)))
     # The last lines are the likeliest to be the table's and not a title's.
     count = max(3, sum(size < 8_000 for size in accumulate(map(len, reversed(lines)))))
     sample = "".join(lines[-count:])[:32_000].replace("\0", "")
@@ -114,29 +121,46 @@ def delimiter_of(source: Source) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
-def first_rows(source: Source, delimiter: str) -> Block:
+def first_rows(text: TextFile, delimiter: str) -> Block:
     """The top of the file, where the header must be, less its blank rows."""
-    block = next(_blocks(source, delimiter, SAMPLE_ROWS), Block([], []))
+    block = next(_blocks(text, delimiter), Block([], []))[:SAMPLE_ROWS]
     return block.only("".join(row).strip() for row in block.rows)
 
 
-def _blocks(source: Source, delimiter: str, size: int) -> Iterator[Block]:
-    with source.text() as text:
-        # Without `strict`, one stray quote would swallow the rows after it.
-        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-        while True:
-            first = reader.line_num + 1
-            rows: list[Row] = []
-            try:
-                rows.extend(islice(reader, size))
-            except csv.Error as error:
-                raise AdbanditError(
-                    f"line {_lines(rows, first)[-1]} is not valid CSV ({error}). Look for a stray quote."
-                ) from None
-            if not rows:
-                return
-            lines = range(first, reader.line_num + 1)
-            yield Block(rows, lines if len(lines) == len(rows) else _lines(rows, first)[:-1])
+def _blocks(text: TextFile, delimiter: str) -> Iterator[Block]:
+    """A block for each piece of the text, so that memory is bounded whatever the rows hold."""
+    lines_read = row_chars = 0
+
+    def pieces() -> Iterator[list[str]]:
+        nonlocal lines_read, row_chars
+        for piece in text.pieces():
+            # Quoted line breaks let one row run on through many pieces.
+            if row_chars > 2 * MOST_ROW_CHARS:
+                raise AdbanditError(ENDLESS_ROW)
+            lines = io.StringIO(piece, newline="").readlines()
+            lines_read, row_chars = lines_read + len(lines), row_chars + len(piece)
+            yield lines
+
+    # Without `strict`, one stray quote would swallow the rows after it.
+    reader = csv.reader(chain.from_iterable(pieces()), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        first, row_chars = reader.line_num + text.first_line, 0
+        rows: list[Row] = []
+        try:
+            rows.extend(islice(reader, 1))
+            piece_end = lines_read
+            for row in reader if reader.line_num < piece_end else ():
+                rows.append(row)
+                if reader.line_num >= piece_end:
+                    break
+        except csv.Error as error:
+            raise AdbanditError(
+                f"line {_lines(rows, first)[-1]} is not valid CSV ({error}). Look for a stray quote."
+            ) from None
+        if not rows:
+            return
+        lines = range(first, reader.line_num + text.first_line)
+        yield Block(rows, lines if len(lines) == len(rows) else _lines(rows, first)[:-1])
 
 
 def _lines(rows: list[Row], first: int) -> list[int]:

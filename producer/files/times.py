@@ -1,8 +1,8 @@
-"""Dates and times, as epoch milliseconds. A time with no zone is UTC."""
+"""Dates and times, as epoch milliseconds. A time with no zone is read as UTC, and `from_local` moves it."""
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import repeat
 from operator import sub
@@ -25,14 +25,18 @@ YEAR_FIRST = re.compile(r"\D*\d{4}")
 # Day 3, Monday, or 10:30.
 NO_DATE = re.compile(rf"\D*\d{{0,4}}([.,]\d+)?\s*|{CLOCK.pattern}")
 NUMERIC = re.compile(r"\d+([.,]\d+)?")
+# An epoch number, or a time of day with a zone after it.
+ZONED = re.compile(r"^\s*1\d{9}|:\d\d.*(Z|UTC|GMT|[+-]\d\d)")
+QUARTER_HOUR_MS = 900_000
 HINT = "Choose another column with --time-column, or do without with --time-column none"
 
 
 class TimeColumn(ConventionColumn):
-    def __init__(self, table: Table, index: int, order: str | None, clock: int | None) -> None:
-        """`clock` is a second column that holds the time of day."""
+    def __init__(self, table: Table, index: int, order: str | None, clock: int | None, usual_order: str | None) -> None:
+        """`clock` is a second column that holds the time of day. `usual_order` applies if no date settles the order."""
         super().__init__(table, index, [order] if order else ["dmy", "mdy"])
         self.clock = clock
+        self.usual_order = usual_order
         self.latest = time.time() * 1000 + DAY_MS
 
     def cells(self, block: Block) -> list[str]:
@@ -40,6 +44,12 @@ class TimeColumn(ConventionColumn):
         if self.clock is None:
             return days
         return list(map(str.strip, map(" ".join, zip(days, block.column(self.clock), strict=True))))
+
+    def is_local(self, sample: Block) -> bool:
+        """Whether its times name no zone. A plain date is a local day even under a header that says UTC."""
+        cells = self.cells(sample)
+        named_utc = "utc" in self.table.header[self.index].lower() and ":" in "".join(cells)
+        return not named_utc and not any(map(ZONED.search, cells))
 
     def quick(self, cells: list[str]) -> Floats:
         if len(cells[0]) >= 10 and "".join(cells).replace(".", "").isdigit():
@@ -52,7 +62,7 @@ class TimeColumn(ConventionColumn):
 
     def parse(self, cell: str, convention: str) -> float:
         try:
-            stamp = _any_ms(cell.strip(), convention)
+            stamp = _any_ms(re.sub("[年月]", "/", cell).replace("日", " ").strip(), convention)
         except (ValueError, ArithmeticError):
             raise BadCell(f"is not a date. {HINT}") from None
         if stamp < MIN_TS:
@@ -61,8 +71,21 @@ class TimeColumn(ConventionColumn):
             raise BadCell(f"is in the future. {HINT}")
         return stamp
 
-    def ambiguity(self) -> str:
-        return "could have the day or the month first. Say which with --date-order dmy or --date-order mdy"
+    def break_tie(self, cell: str) -> str:
+        if self.usual_order:
+            return self.usual_order
+        raise BadCell(
+            "could have the day or the month first. Say which with --date-order dmy or --date-order mdy",
+            date_order="mdy" if "/" in cell and self.table.delimiter != ";" else "dmy",
+        )
+
+
+def from_local(stamps: Floats, zone: tzinfo) -> Floats:
+    """The true times of clock readings in this zone that were read as UTC."""
+    quarters, places = np.unique(np.nan_to_num(stamps) // QUARTER_HOUR_MS, return_inverse=True)
+    offsets = (zone.utcoffset(EPOCH + timedelta(minutes=15 * quarter)) for quarter in quarters.tolist())
+    moved: Floats = stamps - np.array([1000 * (offset or timedelta()).total_seconds() for offset in offsets])[places]
+    return moved
 
 
 def _iso_ms(cells: list[str]) -> Floats:

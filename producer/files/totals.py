@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from producer.files.columns import ArmColumn, TextColumn, is_blank
+from optimizer.errors import AdbanditError
+from optimizer.events.messages import Context
+from optimizer.limits import MAX_ARMS
+from producer.files.ads import ArmColumn
+from producer.files.columns import Codes, Floats, TextColumn, is_blank, names_no_ad
 from producer.files.footer import REASON, TOTAL, without_footer
 from producer.files.layout import Layout
-from producer.files.numbers import COUNT, SUMMED_VALUE, NumberColumn, equals
-from producer.files.parsed import Digest, Notices, ParsedFile, check_size, optional_list, time_column
+from producer.files.numbers import CONVERSIONS, COUNT, SUMMED_VALUE, NumberColumn, equals
+from producer.files.parsed import Digest, Notices, check_size, optional_list, time_column
+from producer.files.rows import RecordedFile, Rows, contexts_of, read_features
 from producer.files.spool import Spool
-from producer.files.table import Block, Row, counted
+from producer.files.table import Block, Row, counted, quoted
+
+SOURCE_ROLES = {"arm", "impressions", "click", "value", "time", "test"}
 
 
 class TotalsChunk(NamedTuple):
@@ -23,51 +31,57 @@ class TotalsChunk(NamedTuple):
     impressions: list[int]
     clicks: list[int]
     values: list[float] | None
+    conversions: list[int] | None
+    contexts: list[Context] | None
     times: list[int | None] | None
     tests: list[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class TotalsFile(ParsedFile):
+class TotalsFile(RecordedFile):
     # The number of distinct tests, which is 1 where no column names them.
     tests: int
-    roles: frozenset[str]
-    spool: Spool[tuple[dict[str, NDArray[Any]], list[str]]]
 
-    def chunks(self) -> Iterator[TotalsChunk]:
+    def chunks(self, zone: tzinfo = UTC) -> Iterator[TotalsChunk]:
         names = np.array(self.arms, object)
-        for arrays, tests in self.spool:
+        for arrays, texts in self.parts(zone):
             yield TotalsChunk(
                 names[arrays["arm"]].tolist(),
                 arrays["impressions"].astype(int).tolist(),
                 arrays["click"].astype(int).tolist(),
-                np.nan_to_num(arrays["value"]).tolist() if "value" in self.roles else None,
-                optional_list(arrays["time"], int) if "time" in self.roles else None,
-                tests if "test" in self.roles else None,
+                np.nan_to_num(arrays["value"]).tolist() if "value" in arrays else None,
+                optional_list(arrays.get("conversions"), int),
+                contexts_of(texts, self.features),
+                optional_list(arrays.get("time"), int),
+                texts["test"] if "test" in self.roles else None,
             )
 
 
 def read_totals(layout: Layout) -> TotalsFile:
-    parser, digest = _Parser(layout), Digest()
-    spool = Spool[tuple[dict[str, NDArray[Any]], list[str]]]()
+    parser, digest, spool = _Parser(layout), Digest(), Spool[Rows]()
     tests: set[str] = set()
     for block in without_footer(layout.table, parser.notices, parser.sums_the_rest):
         if block := parser.with_counts(block):
-            arrays, names = parser.arrays(block), parser.test.read(block) if parser.test else []
-            tests.update(names)
-            digest.add({**arrays, "test": names})
-            spool.append((arrays, names))
-    parser.check_summary()
+            arrays, texts = parser.arrays(block), read_features(layout, block)
+            if parser.test:
+                texts["test"] = parser.test.read(block)
+                tests.update(texts["test"])
+            digest.add({**arrays, **texts})
+            spool.append(Rows.of(block, arrays, texts))
+    parser.check_sums()
     arms = tuple(parser.arm.arms.codes)
     used = {role: index for role, index in parser.roles.items() if role in digest.filled}
     blank_values = parser.blank_values.sentences() if "value" in used else []
     return TotalsFile(
         arms=arms,
+        features=tuple(layout.features),
         rows=parser.rows,
         description=f"Read {counted(parser.rows, 'row')} of totals: {layout.described(used)}.",
-        notices=parser.notices.sentences() + blank_values + parser.arm.arms.notices(),
+        notices=parser.notices.sentences() + blank_values + parser.arm.notices(),
         digest=digest.hex(arms),
+        source=digest.hex(arms, SOURCE_ROLES),
         has_value="value" in used,
+        has_local_times="time" in parser.times and parser.times["time"].is_local(layout.sample),
         tests=max(len(tests), 1),
         roles=frozenset(used),
         spool=spool,
@@ -79,29 +93,81 @@ class _Parser:
         table, decimal = layout.table, layout.options.decimal
         self.roles = roles = layout.roles("totals")
         self.notices, self.blank_values = Notices(), Notices()
-        self.arm = ArmColumn(table, roles["arm"])
+        self.arm = ArmColumn(layout, roles["arm"])
         self.impressions = NumberColumn(table, roles["impressions"], COUNT, decimal)
         self.clicks = NumberColumn(table, roles["click"], COUNT, decimal)
-        self.value = NumberColumn(table, roles["value"], SUMMED_VALUE, decimal) if "value" in roles else None
-        self.time = time_column(layout, roles["time"]) if "time" in roles else None
+        quantities = {"value": SUMMED_VALUE, "conversions": CONVERSIONS}
+        self.numbers = {r: NumberColumn(table, roles[r], what, decimal) for r, what in quantities.items() if r in roles}
+        self.times = {role: time_column(layout, roles[role]) for role in ("time", "end") if role in roles}
+        if "end" in roles:
+            # A report for this month ends in the future.
+            self.times["end"].latest = np.inf
         self.test = TextColumn(table, roles["test"]) if "test" in roles else None
         self.summary: Block | None = None
-        self.rows = self.impressions_so_far = self.clicks_so_far = 0
+        self.rows = 0
+        # Each ad's sums so far.
+        self.shown, self.clicked, self.converted = np.zeros((3, MAX_ARMS))
 
     def sums_the_rest(self, row: Row) -> bool:
-        name = row[self.arm.index].strip()
+        name = self.arm.of_row(row).strip()
         # With only two rows above it, a new ad can match their sum by chance.
         unlabelled = is_blank(name) or (self.rows > 2 and name not in self.arm.arms.codes)
-        return unlabelled and self.impressions_so_far > 0 and self._adds_up(row)
+        return unlabelled and bool(self.shown.any()) and self._adds_up(row)
 
-    def check_summary(self) -> None:
-        """A first row with no ad, as Meta's reports have, must be the total of the others."""
+    def check_sums(self) -> None:
+        # Meta's reports start with a row that has no ad and sums the others.
         if self.summary and not self._adds_up(self.summary.rows[0]):
             raise self.arm.error(self.summary, 0, "names no ad, and the row is not the total of the others")
+        # Platforms book a click on the day it happens, so one row may well have more clicks than impressions.
+        for name, code in self.arm.arms.codes.items():
+            if self.clicked[code] > self.shown[code]:
+                raise AdbanditError(
+                    f"the ad {quoted(name)} has more clicks ({self.clicked[code]:,.0f}) than impressions "
+                    f"({self.shown[code]:,.0f}) over all its rows. Check --click-column and --impressions-column."
+                )
+
+    def with_counts(self, block: Block) -> Block:
+        """The rows that hold counts of their own."""
+        block = self._without_subtotals(block)
+        shown = self.impressions.cells(block)
+        if blanks := set(filter(is_blank, set(shown))):
+            pairs = zip(shown, self.clicks.cells(block), strict=True)
+            empty = (impressions in blanks and is_blank(clicks) for impressions, clicks in pairs)
+            block = self.notices.leave_out(block, empty, "as the impressions and clicks are blank")
+        if block and not self.rows and not self.summary and names_no_ad(self.arm.of_row(block.rows[0])):
+            self.summary, block = block[:1], block[1:]
+            self.notices.add(f"left out, {REASON}", self.summary.lines)
+        return block
+
+    def arrays(self, block: Block) -> dict[str, NDArray[Any]]:
+        arms = self.arm.read(block)
+        # Platforms leave a count of zero blank.
+        impressions, clicks = np.nan_to_num(self.impressions.read(block)), np.nan_to_num(self.clicks.read(block))
+        self.rows += len(block)
+        check_size(self.rows)
+        np.add.at(self.shown, arms, impressions)
+        np.add.at(self.clicked, arms, clicks)
+        arrays = {role: column.read(block) for role, column in {**self.numbers, **self.times}.items()}
+        if "conversions" in arrays:
+            arrays["conversions"] = self._whole_conversions(block, arms, np.nan_to_num(arrays["conversions"]))
+        if "value" in arrays:
+            unvalued = block.only(np.isnan(arrays["value"]) & (arrays.get("conversions", clicks) > 0))
+            self.blank_values.add("clicks with no value, taken as 0", unvalued.lines)
+        return {"arm": arms, "impressions": impressions, "click": clicks, **arrays}
+
+    def _whole_conversions(self, block: Block, arms: Codes, conversions: Floats) -> Floats:
+        """Google shares a conversion among ads. Rounding each ad's running sum keeps its total right."""
+        shared = conversions % 1 > 0
+        self.notices.add("parts of a conversion, rounded so that each ad's total is kept", block.only(shared).lines)
+        for row in np.flatnonzero(shared):
+            before = self.converted[arms[row]]
+            self.converted[arms[row]] += conversions[row]
+            conversions[row] = round(self.converted[arms[row]]) - round(before)
+        return conversions
 
     def _adds_up(self, row: Row) -> bool:
-        impressions, clicks = row[self.impressions.index], row[self.clicks.index]
-        return equals(impressions, self.impressions_so_far) and equals(clicks, self.clicks_so_far)
+        impressions, clicks = row[self.impressions.index], row[self.clicks.index].strip() or "0"
+        return equals(impressions, int(self.shown.sum())) and equals(clicks, int(self.clicked.sum()))
 
     def _without_subtotals(self, block: Block) -> Block:
         for index in {0, *(self.roles.get(role, 0) for role in ("arm", "time", "test"))}:
@@ -113,36 +179,3 @@ class _Parser:
             if labels := labels.union(filter(TOTAL.fullmatch, distinct)):
                 block = self.notices.leave_out(block, map(labels.__contains__, cells), REASON)
         return block
-
-    def with_counts(self, block: Block) -> Block:
-        """The rows that hold counts of their own."""
-        block = self._without_subtotals(block)
-        shown = self.impressions.cells(block)
-        if blanks := set(filter(is_blank, set(shown))):
-            pairs = zip(shown, self.clicks.cells(block), strict=True)
-            empty = (impressions in blanks and is_blank(clicks) for impressions, clicks in pairs)
-            block = self.notices.leave_out(block, empty, "as the impressions and clicks are blank")
-        if block and not self.rows and not self.summary and not block.rows[0][self.arm.index].strip():
-            self.summary, block = block[:1], block[1:]
-            self.notices.add(f"left out, {REASON}", self.summary.lines)
-        return block
-
-    def arrays(self, block: Block) -> dict[str, NDArray[Any]]:
-        arms, impressions, clicks = (
-            self.arm.read(block),
-            self.impressions.read(block),
-            self.clicks.read(block),
-        )
-        self.impressions.require(block, ~np.isnan(impressions), "gives no impressions for the row's clicks")
-        self.clicks.require(block, ~np.isnan(clicks), "gives no clicks. Write 0 if there were none")
-        self.clicks.require(block, clicks <= impressions, "is more clicks than the row has impressions")
-        self.rows += len(block)
-        check_size(self.rows)
-        self.impressions_so_far += int(impressions.sum())
-        self.clicks_so_far += int(clicks.sum())
-        extras = {"value": self.value, "time": self.time}
-        arrays = {role: column.read(block) for role, column in extras.items() if column}
-        if self.value:
-            unvalued = block.only(np.isnan(arrays["value"]) & (clicks > 0))
-            self.blank_values.add("clicks with no value, taken as 0", unvalued.lines)
-        return {"arm": arms, "impressions": impressions, "click": clicks, **arrays}
