@@ -1,6 +1,7 @@
 """`adbandit evaluate`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,13 +9,16 @@ from adbandit.cli.file_options import file_options
 from adbandit.cli.output import console, json_option, notify, print_json
 from producer.files import FileOptions
 
+if TYPE_CHECKING:
+    from optimizer.experiments.experiment import Reward
+
 
 @click.command()
 @click.argument("log", type=click.Path(path_type=Path))
 @click.option("--policy", "policies", metavar="P,Q", multiple=True, help="By default, all but greedy.")
 @click.option(
     "--reward",
-    type=click.Choice(["click", "value"]),
+    type=click.Choice(["click", "conversion", "value"]),
     default="click",
     show_default=True,
     help="What to estimate, per impression.",
@@ -23,7 +27,7 @@ from producer.files import FileOptions
 @json_option
 @file_options
 def evaluate(
-    log: Path, policies: tuple[str, ...], reward: str, seed: int, as_json: bool, file_options: FileOptions
+    log: Path, policies: tuple[str, ...], reward: "Reward", seed: int, as_json: bool, file_options: FileOptions
 ) -> None:
     """Estimate from a log what each policy and each ad would have earned."""
     from adbandit.evaluate.evaluation import evaluate_file

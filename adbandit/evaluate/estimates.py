@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, gammaincinv
+from scipy.special import betaincinv, gammaincinv, ndtri
 
 from optimizer.arrays import Floats, Ints
 
@@ -18,7 +18,10 @@ TAIL = 0.025
 
 
 class Sums(NamedTuple):
-    """For each ad, over the rows that showed it, where w is a row's weight and r its reward."""
+    """For each ad, over the rows that showed it, where w is a row's weight and r its reward.
+
+    One user's views of an ad are added up before they are squared, since they are not independent.
+    """
 
     w: Floats
     wr: Floats
@@ -50,8 +53,12 @@ class Estimate(NamedTuple):
     reason: str | None
 
 
-def sums_by_arm(weights: Floats, rewards: Floats, arms: Ints, arm_count: int) -> Sums:
+def sums_by_arm(weights: Floats, rewards: Floats, arms: Ints, arm_count: int, users: Ints | None) -> Sums:
     earned = weights * rewards
+    if users is not None:
+        pairs, pair_of_row = np.unique(users * arm_count + arms, return_inverse=True)
+        arms = pairs % arm_count
+        weights, earned = (np.bincount(pair_of_row, terms).astype(np.float64) for terms in (weights, earned))
 
     def total(terms: Floats) -> Floats:
         return np.bincount(arms, terms, arm_count).astype(np.float64)
@@ -95,6 +102,10 @@ def _rate_interval(rate: float, variance: float, samples: float) -> tuple[float,
 
 def _value_interval(mean: float, variance: float, samples: float, click_value: float) -> tuple[float, float]:
     """The same for money: a gamma interval, in units of what one more click would add."""
+    if mean < 0:
+        # Refunds outweigh the sales, which no gamma distribution allows.
+        margin = float(-ndtri(TAIL) * np.sqrt(variance))
+        return mean - margin, mean + margin
     unit = max(variance / mean if mean else 0, (click_value - mean) / samples)
     if unit <= 0:
         return mean, mean

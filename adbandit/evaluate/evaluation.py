@@ -20,6 +20,7 @@ from adbandit.evaluate.logged import Logged, Method, prepare
 from adbandit.evaluate.replay import PolicyRun, replay
 from optimizer.arrays import Bools, Floats
 from optimizer.errors import AdbanditError
+from optimizer.experiments.experiment import Reward
 from optimizer.policies import POLICIES
 from producer.files import FileOptions, LogFile, Matrix, read_file
 
@@ -57,7 +58,7 @@ class Evaluation(Struct):
 
 
 def evaluate_file(
-    path: Path, options: FileOptions, policies: Sequence[str], reward: str = "click", seed: int = 0
+    path: Path, options: FileOptions, policies: Sequence[str], reward: Reward = "click", seed: int = 0
 ) -> Evaluation:
     for name in policies:
         if name not in POLICIES:
@@ -69,7 +70,7 @@ def evaluate_file(
             f"{path}: {log.description} `evaluate` needs a log with a row per impression (--shape log). "
             f"To compare policies on this file, use {instead}."
         )
-    logged = prepare(log, reward == "value", np.random.default_rng(seed))
+    logged = prepare(log, reward, np.random.default_rng(seed))
     results = judge(logged, log.arms, list(dict.fromkeys(policies)) or DEFAULT_POLICIES, seed)
     return Evaluation(
         description=log.description,
@@ -102,11 +103,11 @@ def judge(logged: Logged, arms: Sequence[str], policies: Sequence[str], seed: in
 
 
 def _rank(results: list[Result]) -> None:
-    """Only if the log tells some two of them apart: otherwise any order would be noise."""
+    """Ranks them only if the log tells at least two of them apart. Otherwise any order would be noise."""
     if len(results) < 2:
         return
     low, middle, high = np.array([(one.low, one.snips, one.high) for one in results], np.float64).T
-    # Among many equal ads some pair of plain intervals always parts, so they are widened for their number.
+    # Among many equal ads, two intervals would fail to overlap by chance, so the more ads the wider they are made.
     stretch = ndtri(TAIL / len(results)) / ndtri(TAIL)
     if (middle - stretch * (middle - low)).max() > (middle + stretch * (high - middle)).min():
         for rank, at in enumerate(np.argsort(-middle, kind="stable"), 1):
@@ -119,10 +120,10 @@ class _Sample:
     def __init__(self, logged: Logged, rows: Bools) -> None:
         self._logged, self._rows = logged, rows
         self._weights, self._rewards = 1 / logged.probabilities[rows], logged.rewards[rows]
-        total = logged.rewards.sum()
+        total = abs(logged.rewards).sum()
         click_value = float(logged.rewards @ logged.rewards / total) if total else 0.0
         click_rate = np.count_nonzero(logged.rewards) / len(logged)
-        self._background = Background(len(self._weights), click_rate, click_value if logged.valued else None)
+        self._background = Background(len(self._weights), click_rate, None if logged.reward == "click" else click_value)
 
     def policy(self, run: PolicyRun) -> Estimate:
         wanted = np.add.reduceat(self._rows, run.starts, dtype=np.float64) @ run.shares
@@ -133,11 +134,13 @@ class _Sample:
         return [estimate(sums.of_arm(arm), wanted, self._background) for arm in range(len(sums.w))]
 
     def _sums(self, weights: Floats) -> Sums:
-        return sums_by_arm(weights, self._rewards, self._logged.arms[self._rows], self._logged.arm_count)
+        logged = self._logged
+        users = None if logged.users is None else logged.users[self._rows]
+        return sums_by_arm(weights, self._rewards, logged.arms[self._rows], logged.arm_count, users)
 
 
 def _result(policy: str, estimates: Sequence[Estimate]) -> Result:
-    """The holdout speaks alone where it is sound and the whole log is not, or says less."""
+    """Of the estimates from the whole log and from the holdout, takes the reliable one with more samples."""
     sound = [one for one in estimates if one.reason is None]
     chosen = max(sound, key=lambda one: one.effective_samples, default=estimates[0])
     return Result(policy=policy, reliable=bool(sound), holdout_only=chosen is not estimates[0], **chosen._asdict())

@@ -1,25 +1,24 @@
 """Runs a policy along a log. It learns only from the rows where it would have shown the same ad."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from adbandit.evaluate.logged import Logged
 from optimizer.arrays import Floats, Ints
-from optimizer.counts.evidence import Evidence
-from optimizer.counts.history import Clicked, History, Shown
+from optimizer.counts.counts import Counts
+from optimizer.counts.evidence import evidence_of
 from optimizer.policies.base import Policy
 
-# A batch is this part of the rows before it, so ten times the rows cost only some 80 more updates.
+# Each batch is this fraction of the rows before it, so ten times the rows cost only about 80 more updates.
 GROWTH = 0.03
 
 
 class PolicyRun(NamedTuple):
     # For each row, the policy's chance of showing that row's ad.
     chances: Floats
-    # The first row of each batch, and the policy's shares during it: (batches, arms).
+    # The first row of each batch, and the policy's average shares during it: (batches, arms).
     starts: Ints
     shares: Floats
     learned_from: int
@@ -32,18 +31,30 @@ def replay(policy: type[Policy], logged: Logged, rng: np.random.Generator) -> Po
     replay method, and the policy lives through one impression for each `ads` rows.
     """
     arm_count = logged.arm_count
-    history = History(arm_count) if policy.uses_history else None
-    none = np.zeros(arm_count)
-    evidence = Evidence(none, none, none, none, none, logged.valued, history)
-    eligible = np.ones(arm_count, np.bool_)
+    counts = Counts()
+    counts.arrange(range(arm_count))
+    counts.cells.name_values(logged.value_names)
     chances, served = np.empty(len(logged)), {}
     for rows, decisions in _batches(len(logged), arm_count):
-        shares = policy(replace(evidence, now=int(logged.times[rows.start]))).shares(eligible, decisions)
-        served[rows.start] = shares
-        chances[rows] = chance = shares[logged.arms[rows]]
+        fitted = policy(evidence_of(counts, logged.reward, int(logged.times[rows.start])))
+        shares, kinds = _shares_by_kind(fitted, logged, rows, decisions)
+        served[rows.start] = np.bincount(kinds, minlength=len(shares)) @ shares / len(kinds)
+        chances[rows] = chance = shares[kinds, logged.arms[rows]]
         kept = rng.random(len(chance)) * arm_count * logged.probabilities[rows] < chance
-        evidence = _learn(evidence, logged, rows.start + np.flatnonzero(kept))
-    return PolicyRun(chances, np.array(list(served)), np.array(list(served.values())), int(evidence.impressions.sum()))
+        counts.add(logged.facts(rows.start + np.flatnonzero(kept)))
+    return PolicyRun(
+        chances, np.array(list(served)), np.array(list(served.values())), int(counts.totals.impressions.sum())
+    )
+
+
+def _shares_by_kind(policy: Policy, logged: Logged, rows: slice, decisions: int) -> tuple[Floats, Ints]:
+    """The policy's shares for each kind of visitor in these rows, and each row's kind."""
+    cells, kinds = None, np.zeros(len(logged.arms[rows]), np.int64)
+    if policy.uses_cells and logged.kinds is not None:
+        present, kinds = np.unique(logged.kinds[rows], return_inverse=True)
+        cells = logged.cells[present]
+    eligible = np.ones((kinds.max() + 1, logged.arm_count), np.bool_)
+    return policy.shares_for(eligible, decisions, cells), kinds
 
 
 def _batches(rows: int, arm_count: int) -> Iterator[tuple[slice, int]]:
@@ -52,24 +63,3 @@ def _batches(rows: int, arm_count: int) -> Iterator[tuple[slice, int]]:
         decisions = max(1, int(GROWTH * start / arm_count))
         yield slice(start, start + decisions * arm_count), decisions
         start += decisions * arm_count
-
-
-def _learn(evidence: Evidence, logged: Logged, rows: Ints) -> Evidence:
-    arms, times, clicks, rewards = (
-        logged.arms[rows],
-        logged.times[rows],
-        logged.clicks[rows],
-        logged.rewards[rows],
-    )
-    if evidence.history is not None:
-        ones = np.ones(len(rows))
-        # A log doesn't say when a click came, so it comes at once.
-        clicked = Clicked(times[clicks], arms[clicks], ones[clicks], rewards[clicks], delay=0 * ones[clicks])
-        evidence.history.add(Shown(times, arms, ones), clicked)
-    return replace(
-        evidence,
-        impressions=evidence.impressions + np.bincount(arms, minlength=logged.arm_count),
-        clicks=evidence.clicks + np.bincount(arms, clicks, logged.arm_count),
-        reward=evidence.reward + np.bincount(arms, rewards, logged.arm_count),
-        reward_squares=evidence.reward_squares + np.bincount(arms, rewards**2, logged.arm_count),
-    )

@@ -73,4 +73,4 @@ def _remarks(results: list[Result], hidden: int) -> list[str]:
 def _amount(amount: float | None, evaluation: Evaluation) -> str:
     if amount is None:
         return "-"
-    return f"{amount:.2%}" if evaluation.reward == "click" else f"{amount:,.4f}"
+    return f"{amount:.2%}" if evaluation.reward != "value" else f"{amount:,.4f}"

@@ -97,7 +97,9 @@ class ArmColumn(Column):
             if (index := next(filter(self._would_do, self._others), None)) is None:
                 raise
             name = self._layout.name(index)
-            raise BadCell(f"{problem}. {quoted(name)} has fewer: choose it with --arm-column", arm_column=name) from None
+            raise BadCell(
+                f"{problem}. {quoted(name)} has fewer: choose it with --arm-column", arm_column=name
+            ) from None
 
     def _would_do(self, index: int) -> bool:
         names: set[str] = set()

@@ -95,7 +95,9 @@ def _parquet(path: Path) -> Cells:
             for batch in file.iter_batches(10_000):
                 columns = pa.table(batch).flatten().columns
                 # Arrow writes times to the nanosecond, and a 32-bit 0.1 as 0.1, where Python's types would not.
-                texts = (c.cast(pa.string()) if pa.types.is_timestamp(c.type) or c.type == "float" else c for c in columns)
+                texts = (
+                    c.cast(pa.string()) if pa.types.is_timestamp(c.type) or c.type == "float" else c for c in columns
+                )
                 yield from zip(*(column.to_pylist() for column in texts), strict=True)
     except pa.ArrowException as error:
         raise AdbanditError(f"the Parquet data is damaged or cut short ({error}).") from None

@@ -35,7 +35,9 @@ class Layout:
     def features(self) -> dict[str, int]:
         """Each feature's column: those that `--context` names, or else those with a name like `context.device`."""
         names = [self.name(index) for index in range(len(self.table.header))]
-        marked = {name.removeprefix(CONTEXT_PREFIX): i for i, name in enumerate(names) if name.startswith(CONTEXT_PREFIX)}
+        marked = {
+            name.removeprefix(CONTEXT_PREFIX): i for i, name in enumerate(names) if name.startswith(CONTEXT_PREFIX)
+        }
         if self.options.context == (NO_COLUMN,):
             return {}
         named = {f: marked[f] if f in marked else self._named_by("--context", f)[0] for f in self.options.context}

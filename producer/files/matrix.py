@@ -85,7 +85,9 @@ def read_matrix(layout: Layout) -> Matrix:
 def _ad_columns(layout: Layout, taken: set[int]) -> list[int]:
     """Every column but those that describe the visitor."""
     columns = {i: list(filter(str.strip, layout.sample.column(i))) for i in range(len(layout.table.header))}
-    columns = {i: cells for i, cells in columns.items() if i not in taken and not _labels_visitor(layout.name(i), cells)}
+    columns = {
+        i: cells for i, cells in columns.items() if i not in taken and not _labels_visitor(layout.name(i), cells)
+    }
     flags = {i for i, cells in columns.items() if 2 * sum(map(is_flag, cells)) >= len(cells)}
     # Beside 'Ad 1', 'Ad 2' is an ad whatever it holds, so that bad cells are an error and not a lost ad.
     stems = {i: layout.name(i).rstrip("0123456789") for i in columns}

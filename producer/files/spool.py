@@ -59,7 +59,9 @@ class HashParts:
     def _spread(self) -> None:
         if self._pending:
             items, numbers = map(np.concatenate, zip(*self._pending, strict=True))
-            pieces = np.split(items[numbers.argsort(kind="stable")], np.bincount(numbers, minlength=PARTS).cumsum()[:-1])
+            pieces = np.split(
+                items[numbers.argsort(kind="stable")], np.bincount(numbers, minlength=PARTS).cumsum()[:-1]
+            )
             for part, piece in zip(self._parts, pieces, strict=True):
                 part.append(piece)
             self._pending.clear()

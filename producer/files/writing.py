@@ -27,7 +27,7 @@ NEEDS_PYARROW = "Parquet needs one more package: pip install 'adbandit[parquet]'
 def write_rows(path: Path | None, columns: Columns, rows: Iterable[Sequence[object]]) -> None:
     """With no path it writes CSV to standard output. A name with no known ending also gets CSV."""
     if path is None:
-        _write_csv(sys.stdout, columns, iter(rows))
+        write_csv(sys.stdout, columns, rows)
         return
     name = path.name.lower()
     write = next((write for ending, write in WRITERS.items() if name.endswith(ending)), _csv)
@@ -35,7 +35,8 @@ def write_rows(path: Path | None, columns: Columns, rows: Iterable[Sequence[obje
         write(file, columns, iter(rows))
 
 
-def _write_csv(file: IO[str], columns: Columns, rows: Rows) -> None:
+def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
+    """No text in it can run as a formula."""
     writer = csv.writer(file)
     writer.writerow(map(protect, columns))
     writer.writerows([protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
@@ -44,7 +45,7 @@ def _write_csv(file: IO[str], columns: Columns, rows: Rows) -> None:
 def _csv(file: io.BufferedIOBase, columns: Columns, rows: Rows) -> None:
     # Excel needs the byte order mark to read a file as UTF-8.
     with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:  # type: ignore[type-var]
-        _write_csv(text, columns, rows)
+        write_csv(text, columns, rows)
 
 
 def _json_lines(file: io.BufferedIOBase, columns: Columns, rows: Rows) -> None:

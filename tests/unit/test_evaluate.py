@@ -22,7 +22,8 @@ def simulated(rng, shares, rows, valued=False):
     clicks = rng.random(rows) < RATES[arms]
     rewards = clicks * (rng.lognormal(-0.5, 1, rows) if valued else 1.0)
     times = 10**12 + 1000 * np.arange(rows)
-    return Logged(len(shares), arms, clicks, rewards, valued, shares[arms], times, None, "weighting", [])
+    reward = "value" if valued else "click"
+    return Logged(len(shares), arms, clicks, rewards, reward, shares[arms], times, None, "weighting", [])
 
 
 def run(*arguments):
@@ -197,7 +198,7 @@ def test_a_policy_that_uses_history_gets_the_rows_that_it_learned_from():
         def shares(self, eligible, batch):
             history = self.evidence.history
             assert history.impressions.sum(0) == pytest.approx(self.evidence.impressions)
-            assert history.clicks.sum(0) == pytest.approx(self.evidence.clicks)
+            assert history.clicks.sum(0) == pytest.approx(self.evidence.hits)
             seen.append(self.evidence.now)
             return super().shares(eligible, batch)
 

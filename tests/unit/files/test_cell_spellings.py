@@ -115,7 +115,7 @@ def test_counts(read, column, cell, count):
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("value", "-1"), ("value", "inf"), ("value", "2e9"), ("value", "1_0"), ("probability", "1.5")],
+    [("value", "-2e9"), ("value", "inf"), ("value", "2e9"), ("value", "1_0"), ("probability", "1.5")],
 )
 def test_a_number_out_of_range_is_named(refusal, name, cell):
     assert f"line 3, column '{name}': '{cell}' is not a {name}" in refusal(log_of(name, "0.5", cell))
