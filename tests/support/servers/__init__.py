@@ -7,7 +7,7 @@ with Kafka() as kafka, Redis() as redis:
 from tests.support.servers.kafka import Kafka, KafkaCluster
 from tests.support.servers.programs import Unavailable
 from tests.support.servers.prometheus import Prometheus
-from tests.support.servers.redis import Redis, Valkey
+from tests.support.servers.redis import Redis
 from tests.support.servers.replicated import RedisCluster, RedisPair, Sentinel
 from tests.support.servers.secured import SecuredKafka, SecuredRedis
 from tests.support.servers.server import free_port
@@ -23,6 +23,5 @@ __all__ = [
     "SecuredRedis",
     "Sentinel",
     "Unavailable",
-    "Valkey",
     "free_port",
 ]

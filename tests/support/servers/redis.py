@@ -19,7 +19,6 @@ class Redis(Server):
     """
 
     image = "redis:8.2.2-alpine"
-    program = "redis-server"
 
     def __init__(self, *options):
         super().__init__()
@@ -48,9 +47,4 @@ class Redis(Server):
     def _binary(self):
         if _NEWEST:
             return from_conda_forge(_NEWEST)
-        return self.program if self.in_container else program(self.program)
-
-
-class Valkey(Redis):
-    image = "valkey/valkey:8.1.4-alpine"
-    program = "valkey-server"
+        return "redis-server" if self.in_container else program("redis-server")

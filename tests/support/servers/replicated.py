@@ -32,13 +32,13 @@ def is_in_sync(node):
 class RedisCluster(Group):
     """The slots are divided evenly among `primaries` nodes. With `replicas`, each of them has one."""
 
-    def __init__(self, primaries=3, *options, replicas=False, kind=Redis):
+    def __init__(self, primaries=3, *options, replicas=False):
         self._size = primaries
         self._buses = [free_port() for _ in range(primaries * (1 + replicas))]
         clustered = ("--cluster-enabled", "yes", "--cluster-node-timeout", 2000, *QUICK_SYNC, *options)
         # A primary that has given away its last slot stays a primary.
         clustered += ("--cluster-allow-replica-migration", "no")
-        self.nodes = [kind("--cluster-port", bus, *clustered).on_host_network() for bus in self._buses]
+        self.nodes = [Redis("--cluster-port", bus, *clustered).on_host_network() for bus in self._buses]
         self.url = self.nodes[0].url
 
     def join(self):
