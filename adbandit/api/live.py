@@ -1,85 +1,49 @@
 """What the server decides from: experiments and counts held in memory, and refreshed in the background."""
 
 import asyncio
-import math
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
-import numpy as np
-
+from adbandit.api.deciding import Deciding
+from adbandit.api.last_counts import LastCounts
+from adbandit.api.refresher import Refresher
+from adbandit.api.replies import Refusal
 from optimizer.counts.replica import Replica
-from optimizer.errors import AdbanditError, OutOfStep
+from optimizer.errors import AdbanditError, Unavailable
 from optimizer.events.messages import Decision, Request
+from optimizer.experiments.errors import CatalogLost
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
-from optimizer.serving.decide import refusal
-from optimizer.serving.decider import Decider
-from optimizer.stream.outage import Outage
-from optimizer.stream.store import Bookmark, Tail
+from optimizer.serving.decider import Decider, why_refused
+from optimizer.serving.requests import refusals
 from optimizer.stream.topics import ensure_topics
 
-REFRESH_S = 0.25
+FIRST_READ_S = 6
+# A name that we do not know may have been applied a moment ago.
+LOOKUP_S = 0.05
 RENEW_S = 0.05
-STALE_AFTER_S = 1.5
-# Renewing holds up requests, so it is done in short bursts.
-RENEWAL_BURST_S = 0.01
-
-
-class Source:
-    """One of the two things that are refreshed, and how that is going."""
-
-    def __init__(self, name: str, refresh: Callable[[], Awaitable[None]]) -> None:
-        self._name, self._refresh = name, refresh
-        self._outage = Outage("Deciding from what was last known.")
-        self._fresh_until = -math.inf
-        self._wake = asyncio.Event()
-        self._next_round = asyncio.Event()
-        self.was_read = False
-
-    @property
-    def is_fresh(self) -> bool:
-        return time.monotonic() < self._fresh_until
-
-    @property
-    def is_away(self) -> bool:
-        return self._outage.failures > 0
-
-    async def refreshed(self, timeout: float) -> bool:
-        """Refresh now. Returns whether that worked in time."""
-        if self.is_away:
-            return False
-        self._wake.set()
-        return await _happens(self._next_round, timeout) and not self.is_away
-
-    async def run(self) -> None:
-        while True:
-            self._wake.clear()
-            this_round, self._next_round = self._next_round, asyncio.Event()
-            try:
-                await self._refresh()
-            except AdbanditError as error:
-                self._fresh_until = -math.inf
-                pause = self._outage.failed(error)
-            else:
-                self._fresh_until, self.was_read, pause = time.monotonic() + STALE_AFTER_S, True, REFRESH_S
-                self._outage.ended(f"{self._name} is back.")
-            this_round.set()
-            await _happens(self._wake, pause)
+RENEWAL_BURST_S = 0.05
 
 
 class Live:
-    """Everything here runs on the event loop. Only calls to Kafka and Redis go to other threads."""
+    """Everything here runs on the event loop. Calls to Kafka and Redis, and refits, go to other threads."""
 
     def __init__(self, services: Services) -> None:
-        self._services = services
-        self._replica = Replica(services.store)
-        self._choosers = Decider(self._replica, services.clock, RENEWAL_BURST_S)
-        self._rng = np.random.default_rng()
+        self._services, self._replica = services, Replica(services.store)
+        self._decider = Decider(self._replica, services.clock, RENEWAL_BURST_S, services=services)
+        self._counts = LastCounts(services, self._replica, self._decider.fits.lock)
+        self.kafka = Refresher("Kafka", self._read_experiments)
+        self.redis = Refresher("Redis", self._read_counts)
+        self._deciding = Deciding(
+            self._decider, services.clock, lambda: not self.redis.is_away or self._counts.are_lost
+        )
+        # By name, the experiments that had requests since the counts were last read, and those that await a refit.
         self._asked: set[str] = set()
         self._outdated: set[str] = set()
-        self.kafka = Source("Kafka", lambda: asyncio.to_thread(self._read_experiments))
-        self.redis = Source("Redis", self._read_counts)
+        self._tokens: set[str] = set()
+        # Why the server had to stop.
+        self.failure: AdbanditError | None = None
 
     @property
     def experiments(self) -> dict[str, Experiment]:
@@ -89,52 +53,89 @@ class Live:
     def is_fresh(self) -> bool:
         return self.kafka.is_fresh and self.redis.is_fresh
 
-    def decide(self, request: Request) -> Decision:
-        if (experiment := self.experiments.get(request.experiment)) is None:
-            decision = refusal(request, "unknown_experiment")
-        else:
-            self._asked.add(experiment.name)
-            (decision,) = self._choosers.decide(experiment, [request])
-        decision.stale = not self.is_fresh
-        return decision
+    @property
+    def is_ready(self) -> bool:
+        """It stays so through an outage: a load balancer that dropped every server would blank every page."""
+        return self.kafka.was_read and self._counts.are_known and not self.failure
 
-    async def keep_renewing(self) -> None:
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with asyncio.TaskGroup() as tasks:
+            endless = [tasks.create_task(self.kafka.run())]
+            # In this order, so that the first decisions already rest on the counts.
+            await self.kafka.refreshed(FIRST_READ_S)
+            endless += map(tasks.create_task, (self.redis.run(), self._keep_renewing()))
+            await self.redis.refreshed(FIRST_READ_S)
+            yield
+            for task in endless:
+                task.cancel()
+
+    async def look_up(self, name: str) -> None:
+        """Gives an experiment that was just applied a moment to arrive."""
+        if name not in self.experiments:
+            await self.kafka.refreshed(LOOKUP_S)
+            if not self.kafka.was_read:
+                raise Refusal.unavailable("Kafka has not been reached yet, so no experiment is known")
+
+    async def decide(self, request: Request) -> list[Decision]:
+        """A decision for the request, or one for each of its slots."""
+        name, fits = request.experiment, self._decider.fits
+        if name not in self.experiments:
+            await self.look_up(name)
+        while (experiment := self.experiments.get(name)) and not fits.find(experiment) and not why_refused(experiment):
+            await self._deciding.fit(experiment)
+        if experiment is None:
+            decisions = refusals(request, "unknown_experiment")
+        elif reason := why_refused(experiment):
+            decisions = refusals(request, reason)
+        else:
+            self._asked.add(name)
+            decisions = await self._deciding.decide(experiment, request)
+        if not self.is_fresh:
+            for decision in decisions:
+                decision.stale = True
+        return decisions
+
+    async def _keep_renewing(self) -> None:
         while True:
             await asyncio.sleep(RENEW_S)
-            self._renew()
+            if outdated := self._named(self._outdated):
+                self._outdated = set()
+                left = await asyncio.to_thread(self._decider.renew, outdated)
+                self._outdated.update(experiment.name for experiment in left)
 
-    def _renew(self) -> None:
-        left = self._choosers.renew(self.experiments[name] for name in self._outdated)
-        self._outdated = {experiment.name for experiment in left}
-
-    def _read_experiments(self) -> None:
-        if not self.kafka.was_read:
-            ensure_topics(self._services.log, self._services.topics)
-        self._services.catalog.sync()
+    async def _read_experiments(self) -> None:
+        services = self._services
+        try:
+            if not self.kafka.was_read:
+                await asyncio.to_thread(ensure_topics, services.log, services.topics)
+            await asyncio.to_thread(services.catalog.sync)
+        except CatalogLost as error:
+            # What it holds may have been paused or changed since, and there is no way to learn of that.
+            if not self.failure:
+                self.failure = error
+                signal.raise_signal(signal.SIGTERM)
+            raise Unavailable("The server is stopping") from None
 
     async def _read_counts(self) -> None:
-        experiments, now_ms = self.experiments, self._services.now_ms()
-        asked, self._asked = self._asked, set()
-        pending = {
-            experiments[name].token: rows
-            for name in asked
-            if (rows := self._choosers.take_pending_rows(experiments[name]))
-        }
-        running = [experiment for experiment in experiments.values() if not experiment.archived]
-        tails = await asyncio.to_thread(self._exchange, pending, self._replica.bookmarks(running))
-        self._replica.absorb(tails)
-        self._outdated |= asked | {experiment.name for experiment in running if experiment.token in tails}
-        self._renew()
+        if not self.kafka.was_read:
+            raise Unavailable("The counts cannot be read before the experiments are")
+        experiments, asked, self._asked = self.experiments.values(), self._named(self._asked), set()
+        self._forget_ended({experiment.token for experiment in experiments})
+        for experiment in asked:
+            self._deciding.share_spending(experiment)
+        pending = {e.token: rows for e in asked if (rows := self._decider.take_pending_rows(e))}
+        running = [experiment for experiment in experiments if not experiment.archived]
+        try:
+            changed = await asyncio.to_thread(self._counts.refresh, running, pending)
+            self._outdated.update(experiment.name for experiment in changed)
+        finally:
+            self._outdated.update(experiment.name for experiment in asked)
 
-    def _exchange(self, pending: dict[str, list[bytes]], bookmarks: dict[str, Bookmark]) -> dict[str, Tail]:
-        if pending:
-            # There is nowhere to note them before the first worker has run.
-            with suppress(OutOfStep):
-                self._services.store.append(pending)
-        return self._services.store.read(bookmarks)
+    def _forget_ended(self, tokens: set[str]) -> None:
+        self._decider.forget(self._tokens - tokens)
+        self._tokens = tokens
 
-
-async def _happens(event: asyncio.Event, timeout: float) -> bool:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), timeout)
-    return event.is_set()
+    def _named(self, names: set[str]) -> list[Experiment]:
+        experiments = self.experiments
+        return [experiments[name] for name in names if name in experiments]

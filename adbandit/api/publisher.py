@@ -9,16 +9,23 @@ from optimizer.stream.outage import Outage
 from optimizer.stream.ports import Log
 from optimizer.stream.topic_writer import TopicWriter
 
-# A thread that is busy in Python holds up the event loop for longer than doing its work there, a slice at a time.
-MOST_ON_LOOP, SLICES, SMALLEST_SLICE = 4000, 8, 32
-
 
 class Publisher:
-    """Records that arrive while one batch is being acknowledged form the next."""
+    """Records that arrive while one batch is being acknowledged form the next.
+
+    With `retries`, a batch that fails is kept and sent again, and only a full buffer or a stop loses records.
+    """
 
     def __init__(
-        self, log: Log, topic: str, capacity_bytes: int, linger_s: float, on_lost: Callable[[int], None]
+        self,
+        log: Log,
+        topic: str,
+        capacity_bytes: int,
+        linger_s: float,
+        on_lost: Callable[[int], None],
+        retries: bool = False,
     ) -> None:
+        self._retries = retries
         self._writer = log.writer()
         self._topic_writer = TopicWriter(log, self._writer, topic)
         self._capacity, self._linger, self._on_lost = capacity_bytes, linger_s, on_lost
@@ -27,8 +34,7 @@ class Publisher:
         self._queued_bytes = 0
         self._delivered: asyncio.Future[bool] | None = None
         self._wake = asyncio.Event()
-        self._stopping = self._is_connected = False
-        self._lane = 0
+        self._stopping = False
 
     def submit(self, values: list[bytes]) -> asyncio.Future[bool] | None:
         """Resolves to whether Kafka acknowledged them all. None if the buffer is full."""
@@ -60,24 +66,19 @@ class Publisher:
                     delivered.set_result(await self._deliver(values))
 
     async def _deliver(self, values: list[bytes]) -> bool:
-        try:
-            await self._send(values)
-            await asyncio.to_thread(self._writer.flush)
-        except AdbanditError as error:
-            self._is_connected = False
-            self._outage.failed(error)
-            self._on_lost(len(values))
-        else:
-            self._is_connected = True
-            self._outage.ended(f"Writing to {self._topic} again.")
-        return self._is_connected
+        while True:
+            try:
+                await asyncio.to_thread(self._write, values)
+            except AdbanditError as error:
+                pause = self._outage.failed(error)
+                if self._stopping or not self._retries:
+                    self._on_lost(len(values))
+                    return False
+                await asyncio.sleep(pause)
+            else:
+                self._outage.ended(f"Writing to {self._topic} again.")
+                return True
 
-    async def _send(self, values: list[bytes]) -> None:
-        self._lane += 1
-        if not self._is_connected or len(values) > MOST_ON_LOOP:
-            await asyncio.to_thread(self._topic_writer.send, values, self._lane)
-            return
-        size = max(len(values) // SLICES + 1, SMALLEST_SLICE)
-        for start in range(0, len(values), size):
-            self._topic_writer.send(values[start : start + size], self._lane)
-            await asyncio.sleep(0)
+    def _write(self, values: list[bytes]) -> None:
+        self._topic_writer.send(values)
+        self._writer.flush()

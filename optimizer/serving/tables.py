@@ -110,8 +110,7 @@ def _short_tables(
     columns = np.zeros(eligible.shape, np.int64)
     columns[eligible] = list(chain.from_iterable(lists))
     if policy:
-        dense = policy.shares_for(masks_of(lists, len(policy.evidence.pending)), batch, cells)
-        among = np.take_along_axis(dense, columns, -1) * eligible
+        among = policy.shares_among(columns, eligible, batch, cells)
         shares = _probabilities(with_floor(among, eligible, experiment.definition.min_share))
     else:
         shares = normalised(eligible)
