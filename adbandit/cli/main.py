@@ -1,11 +1,11 @@
 """The `adbandit` command."""
 
-import logging
 from importlib import import_module
 from typing import Any
 
 import click
 
+from adbandit.cli.output import Failure
 from adbandit.cli.server_options import declare_server_options
 from optimizer.errors import AdbanditError
 
@@ -21,6 +21,9 @@ COMMANDS = {
     "pause": "experiments",
     "resume": "experiments",
     "archive": "experiments",
+    "reset": "experiments",
+    "delete": "experiments",
+    "sources": "sources",
     "simulate": "simulate",
     "evaluate": "evaluate",
     "export": "export",
@@ -44,11 +47,11 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except AdbanditError as error:
-            raise click.ClickException(str(error)) from None
+            raise Failure(str(error)) from None
         except OSError as error:
             if error.filename is None:
                 raise
-            raise click.ClickException(f"{error.filename}: {error.strerror}") from None
+            raise Failure(f"{error.filename}: {error.strerror}") from None
 
 
 @click.group(
@@ -60,6 +63,3 @@ class Commands(click.Group):
 @declare_server_options
 def main(**_: object) -> None:
     """Decide which ad to show next, and learn from clicks as they stream in."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    # The Kafka clients log every retry. adbandit reports an outage once, in its own words.
-    logging.getLogger("kafka").propagate = False

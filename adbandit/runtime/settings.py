@@ -50,6 +50,7 @@ def _topics(namespace: str, given: dict[str, Any]) -> Topics:
         decisions=_checked_name("--decisions-topic", given.get("decisions_topic", usual.decisions)),
         rejected=_checked_name("--rejected-topic", given.get("rejected_topic", usual.rejected)),
         experiments=_checked_name("--experiments-topic", given.get("experiments_topic", usual.experiments)),
+        checkpoints=_checked_name("--checkpoints-topic", given.get("checkpoints_topic", usual.checkpoints)),
         group=given.get("group", usual.group),
     )
     if len(set(topics.names)) < len(topics.names):

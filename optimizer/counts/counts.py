@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from optimizer.arrays import Ints
 from optimizer.counts.cells import Cells
+from optimizer.counts.comparisons import Comparisons
 from optimizer.counts.days import Days
 from optimizer.counts.facts import Arrays, Facts
 from optimizer.counts.groups import Groups
@@ -22,8 +23,8 @@ from optimizer.counts.totals import Totals
 from optimizer.experiments.experiment import Experiment
 
 # Why an event that was read is in no ad's counts. Each is in exactly one.
-UNCOUNTED = ("duplicate", "late", "orphan", "waiting", "rejected")
-TABLES = ("totals", "days", "history", "cells", "lots", "groups", "pending")
+UNCOUNTED = ("duplicate", "late", "orphan", "waiting", "rejected", "too_old")
+TABLES = ("totals", "days", "history", "cells", "lots", "groups", "comparisons", "pending")
 UTC = ZoneInfo("UTC")
 
 
@@ -34,6 +35,7 @@ class Counts:
         self.codes: Ints = np.zeros(0, np.int64)
         self.totals, self.days, self.history = Totals(), Days(), History(0)
         self.cells, self.lots, self.groups, self.pending = Cells(), Lots(), Groups(), Pending()
+        self.comparisons = Comparisons()
         # Events by what became of them: those of UNCOUNTED, and these two:
         #   conflicting  duplicates that brought another value than the first copy
         #   skipped      records of a source that are not ours
@@ -54,16 +56,19 @@ class Counts:
         if len(facts.arm):
             self.days.add(facts, zone)
             self.history.add_facts(facts)
-            for table in (self.totals, self.cells, self.lots, self.groups):
+            self.cells.add(facts, self.history.starts)
+            for table in (self.totals, self.lots, self.groups, self.comparisons):
                 table.add(facts)
 
-    def merge(self, other: "Counts") -> None:
+    def merge(self, other: "Counts") -> Self:
         """Add the counts of another shard, whose arms this may put in a new order."""
         self.columns_of(other.codes)
         other.arrange(self.codes.tolist())
-        for name in TABLES:
+        for name in ("totals", "days", "history", "lots", "groups", "comparisons", "pending"):
             getattr(self, name).merge(getattr(other, name))
+        self.cells.merge(other.cells, self.history.starts)
         self.events.update(other.events)
+        return self
 
     def arrange(self, codes: Iterable[int]) -> None:
         """Put these arms first, in this order. The others keep their counts."""
