@@ -18,10 +18,14 @@ from optimizer.counts.margins import Margin, Margins, main_values, rank_among, s
 from optimizer.counts.terms import Hypotheses, Term, fit_term
 
 # A feature is irrelevant, or moves only the base rate, or changes the ranking: a little, clearly or entirely.
-FEATURE = Hypotheses(level=(0, 0.4, 0.4, 0.4, 0.4), lift=(0, 0, 0.15, 0.3, 0.6), prior=(0.35, 0.35, 0.1, 0.1, 0.1))
-PAIR = FEATURE._replace(prior=(0.94, 0.03, 0.01, 0.01, 0.01))
+FEATURE = Hypotheses(
+    level=(0, 0.35, 1, 0.4, 0.5, 0.7), lift=(0, 0, 0, 0.15, 0.3, 0.6), prior=(0.35, 0.25, 0.1, 0.1, 0.1, 0.1)
+)
+PAIR = FEATURE._replace(prior=(0.94, 0.02, 0.01, 0.01, 0.01, 0.01))
 # Time is here only so that tides, late clicks and wear are not taken for the effects of features.
 TIME = Hypotheses(level=(0, 0.5, 0.5), lift=(0, 0, 0.2), prior=(0.5, 0.4, 0.1))
+# One sweep is enough, unless the mix of visitors follows the time. It ends when the mix moves less than this part.
+MOST_SWEEPS, SETTLED = 6, 0.02
 
 
 class Effect(NamedTuple):
@@ -93,8 +97,8 @@ class _Fit:
         self.strength = levels.strength
         return levels
 
-    def fit_time(self) -> None:
-        due = self.margins.shown * self.mix() * self.margins.due_each
+    def fit_time(self, mix: Floats) -> None:
+        due = self.margins.shown * mix * self.margins.due_each
         term, self.strength = fit_term(self.margins.hits, due, self.strength, TIME)
         self.tide = np.exp(term.log_level + term.log_lift)[:-1]
 
@@ -127,11 +131,15 @@ def fit_effects(evidence: Evidence, cells: Cells) -> Effects:
     placements = fit.include(margins.of_placements()) if cells.has_placements else None
     features = {place: fit.include(margins.of_feature(place)) for place, f in enumerate(cells.features) if f.name}
     rows = {place: margins.busiest_values(factor.margin) for place, factor in features.items()}
-    levels, terms = placements and fit.fit_placements(placements, None), {}
-    for _ in range(2):
-        fit.fit_time()
+    levels = placements and fit.fit_placements(placements, None)
+    terms = {place: fit.fit_feature(factor, rows[place], FEATURE) for place, factor in features.items()}
+    for _ in range(MOST_SWEEPS):
+        mix = fit.mix()
+        fit.fit_time(mix)
         terms = {place: fit.fit_feature(factor, rows[place], FEATURE) for place, factor in features.items()}
         levels = placements and fit.fit_placements(placements, levels)
+        if _movement_over_time(fit.mix() / mix, margins.shown) < SETTLED:
+            break
     effects = [_effect((place,), (rows[place],), terms[place], f.margin, rows[place]) for place, f in features.items()]
 
     main = {place: main_values(factor.margin) for place, factor in features.items()}
@@ -146,6 +154,12 @@ def fit_effects(evidence: Evidence, cells: Cells) -> Effects:
 def _effect(places: tuple[int, ...], values: tuple[Ints, ...], term: Term, margin: Margin, rows: Ints) -> Effect:
     sizes = margin.shown.sum(1)
     return Effect(places, values, term, np.append(sizes[rows], sizes.sum() - sizes[rows].sum()))
+
+
+def _movement_over_time(change: Floats, shown: Floats) -> float:
+    """The root mean square, over all impressions, of the part of a change that differs between periods."""
+    uneven = change / _ratio((change * shown).sum(0), shown.sum(0)) - 1
+    return float(np.sqrt((uneven * uneven * shown).sum() / max(shown.sum(), 1)))
 
 
 def _summed(places: Ints, amounts: Floats, like: Floats) -> Floats:

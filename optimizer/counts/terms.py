@@ -32,8 +32,7 @@ class Term(NamedTuple):
     log_level: Floats  # a single column
     log_lift: Floats
     variance: Floats  # what the term adds to the variance of an ad's log strength for that value
-    moves_base_rate: float  # a chance
-    moves_ranking: float
+    moves_ranking: float  # the chance that there are lifts at all
 
 
 def fit_term(hits: Floats, due: Floats, strength: Floats, hypotheses: Hypotheses) -> tuple[Term, Floats]:
@@ -73,12 +72,13 @@ def fit_term(hits: Floats, due: Floats, strength: Floats, hypotheses: Hypotheses
         average: Floats = (chance @ tables.reshape(len(chance), -1)).reshape(tables.shape[1:])
         return average
 
+    # What moves all ads alike is no doubt about their ranking, so each is measured against the value's traffic.
     each = log_strength + log_lift
-    overall, log_strength = averaged(each), averaged(log_strength)[0]
+    relative = each - _by_value(each * due) / np.maximum(_by_value(due), 1e-9)
+    between = (relative - averaged(relative)) ** 2 * (_by_value(due) > 0)
     within = lift_variance * weight + weight * weight / ad_precision - 1 / (AD_PRIOR + _by_ad(mean))
-    variance = averaged(np.maximum(within, 0) + (each - overall) ** 2)
-    chances = (float(chance[np.array(spread) > 0].sum()) for spread in (hypotheses.level, hypotheses.lift))
-    return Term(averaged(log_level), overall - log_strength, variance, *chances), np.exp(log_strength)
+    variance, moves_ranking = averaged(np.maximum(within, 0) + between), float(chance @ (np.array(hypotheses.lift) > 0))
+    return Term(averaged(log_level), averaged(log_lift), variance, moves_ranking), np.exp(averaged(log_strength)[0])
 
 
 def typical_strength(hits: Floats, due: Floats) -> float:
