@@ -42,6 +42,8 @@ _RARE: dict[str, dict[str, Any]] = {
     "group": {},
     "session_timeout_ms": {"type": click.IntRange(100, 300_000)},
 }
+# These are no options, because other users can read a process's arguments.
+_PASSWORDS = ("kafka_password", "schema_registry_password")
 
 
 def _set_log_format(context: click.Context, _: click.Parameter, log_format: str) -> None:
@@ -105,6 +107,5 @@ def typed_server_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _take_options(arguments: dict[str, Any]) -> dict[str, Any]:
     options = {name: arguments.pop(name) for name in _COMMON | _RARE}
-    # The password is no option, because other users can read a process's arguments.
-    password = {"kafka_password": os.environ.get("ADBANDIT_KAFKA_PASSWORD") or None}
-    return {name: on_command_line(name) or value for name, value in options.items()} | password
+    passwords = {name: os.environ.get(f"ADBANDIT_{name.upper()}") or None for name in _PASSWORDS}
+    return {name: on_command_line(name) or value for name, value in options.items()} | passwords

@@ -19,18 +19,29 @@ _SERVER = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:(?P<port>\d{1,5}))?
 
 
 @dataclass(frozen=True)
+class RegistryAccess:
+    """How to reach a schema registry."""
+
+    url: str = field(repr=False)
+    ca_file: str | None
+    password: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Settings:
     kafka: KafkaAccess
     redis_url: str = field(repr=False)
     namespace: str
     topics: Topics
+    registry: RegistryAccess | None = None
 
     @classmethod
     def of(cls, **options: Any) -> "Settings":
         """From the command line's options, by their names. Any may be missing or None."""
         given = {name: value for name, value in options.items() if value is not None}
         namespace = _checked_name("--namespace", given.get("namespace", DEFAULT_NAMESPACE))
-        return cls(_kafka_access(given), given.get("redis", DEFAULT_REDIS), namespace, _topics(namespace, given))
+        redis_url = given.get("redis", DEFAULT_REDIS)
+        return cls(_kafka_access(given), redis_url, namespace, _topics(namespace, given), _registry_access(given))
 
     def in_namespace(self, namespace: str) -> "Settings":
         return replace(self, namespace=namespace, topics=Topics.of(namespace))
@@ -56,6 +67,14 @@ def _topics(namespace: str, given: dict[str, Any]) -> Topics:
     if len(set(topics.names)) < len(topics.names):
         raise AdbanditError(f"Each topic needs a name of its own, but they are {', '.join(topics.names)}.")
     return topics
+
+
+def _registry_access(given: dict[str, Any]) -> RegistryAccess | None:
+    if "schema_registry" not in given:
+        return None
+    return RegistryAccess(
+        given["schema_registry"], given.get("schema_registry_ca"), given.get("schema_registry_password")
+    )
 
 
 def _kafka_access(given: dict[str, Any]) -> KafkaAccess:
