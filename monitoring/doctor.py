@@ -10,9 +10,9 @@ from optimizer.errors import AdbanditError
 from optimizer.experiments.durations import format_duration
 from optimizer.experiments.experiment import UNCLAIMED
 from optimizer.services import Services
-from optimizer.stream.progress import Progress, describe_losses
+from optimizer.stream.health import refuse_eviction
+from optimizer.stream.progress import describe_losses
 from optimizer.stream.topics import missing_topics
-from optimizer.worker.recovery import refuse_eviction
 
 NEARLY_FULL = 0.8
 HIGH_LAG = 100_000
@@ -115,7 +115,7 @@ def _kept_ms(config: dict[str, str]) -> float:
 
 
 def _progress(services: Services) -> Iterator[Finding]:
-    progress = Progress.measure(services)
+    progress = services.progress()
     if losses := progress.losses():
         yield (
             "problem",

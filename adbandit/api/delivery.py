@@ -18,10 +18,9 @@ from adbandit.api.publisher import Publisher
 from adbandit.api.replies import Refusal
 from adbandit.api.tracking import Tracking
 from monitoring.metrics.server import ServerMetrics
-from optimizer.counts.rows import pack_event
 from optimizer.encoding import DECODE_ERRORS, encode
 from optimizer.errors import Unusable
-from optimizer.events.admit import unknown_experiment
+from optimizer.events.admit import admit
 from optimizer.events.codecs import explain
 from optimizer.events.messages import Decision, Request
 from optimizer.services import Services
@@ -101,10 +100,7 @@ class Delivery:
         experiments, now_ms = self.live.experiments, self._services.now_ms()
         for index, value in enumerate(values):
             try:
-                event = read_event(value, experiments)
-                if event.experiment not in experiments:
-                    raise unknown_experiment(event.experiment)
-                pack_event(event, experiments[event.experiment], now_ms, now_ms)
+                admit(read_event(value, experiments), experiments, now_ms, now_ms)
             except Unusable as unusable:
                 if unusable.reason == "unknown_arm":
                     unusable.detail += ". To report an ad of your own, make it the experiment's `fallback`"

@@ -8,7 +8,6 @@ from optimizer.counts.replica import Replica
 from optimizer.errors import AdbanditError, OutOfStep, Unavailable
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
-from optimizer.stream.progress import Progress
 from optimizer.stream.scan import partitions_of
 
 
@@ -42,9 +41,11 @@ class LastCounts:
                 store.append(pending)
         with self._lock:
             bookmarks = self._replica.bookmarks(experiments)
-        tails = store.read(bookmarks)
-        starts_over = not self._was_read or any(tail.snapshot is not None for tail in tails.values())
-        if starts_over and Progress.measure(self._services).forgotten:
+        tails = store.read(bookmarks) or {}
+        starts_over = not self._was_read or any(
+            tail and tail.snapshot is not None for some in tails.values() for tail in some
+        )
+        if starts_over and self._services.progress().forgotten:
             self.are_lost = True
             raise Unavailable("Redis has lost counts, which a worker has yet to restore")
         with self._lock:

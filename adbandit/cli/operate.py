@@ -31,9 +31,10 @@ def doctor(as_json: bool, settings: Settings) -> None:
 @click.command()
 @click.option("--last", type=click.IntRange(1), default=100, show_default=True, metavar="N", help="How many to show.")
 @click.option("--resend", is_flag=True, help="Send again those that can now be used. None counts twice.")
+@click.option("--too-old", is_flag=True, help="With --resend, also those set aside as too old. Only if they are new.")
 @json_option
 @server_options
-def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None:
+def rejected(last: int, resend: bool, too_old: bool, as_json: bool, settings: Settings) -> None:
     """Show the records that could not be used, or send them again."""
     from heapq import nlargest
 
@@ -42,9 +43,11 @@ def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None
     from optimizer.events.rejections import read_rejections
     from optimizer.worker.resend import resend_rejected
 
+    if too_old and not resend:
+        raise click.UsageError("--too-old goes with --resend.")
     with connect(settings) as services:
         if resend:
-            done = resend_rejected(services)
+            done = resend_rejected(services, too_old)
             if as_json:
                 print_json(done._asdict())
             else:
@@ -62,19 +65,23 @@ def rejected(last: int, resend: bool, as_json: bool, settings: Settings) -> None
 
 
 @click.command()
-@click.option("--accept-loss", is_flag=True, help="Count what is left, where Kafka no longer holds everything.")
+@click.option("--accept-loss", is_flag=True, help="Go on past records that are neither in Kafka nor in a checkpoint.")
 @server_options
 def rebuild(accept_loss: bool, settings: Settings) -> None:
     """Rebuild Redis from Kafka. Workers may keep running."""
     from adbandit.runtime.connect import connect
     from adbandit.runtime.process import tune_interpreter
+    from optimizer.stream.health import refuse_eviction
     from optimizer.stream.progress import describe_losses
-    from optimizer.worker.rebuild import rebuild_store
+    from optimizer.stream.topics import resume_topics
+    from optimizer.worker import restore
 
     tune_interpreter()
     with connect(settings) as services, progress_bar() as bar:
-        task = bar.add_task("Rebuilding", total=None)
-        records, gaps = rebuild_store(
-            services, accept_loss, lambda done, total: bar.update(task, completed=done, total=total)
-        )
+        refuse_eviction(services.store.health())
+        resume_topics(services.log, services.topics)
+        task, records = bar.add_task("Rebuilding", total=None), 0
+        for records, total in restore.rebuild(services, accept_loss):
+            bar.update(task, completed=records, total=total)
+        gaps = services.store.offsets().lineage.gaps
     click.echo(f"Rebuilt the counts from {records:,} records. {describe_losses(gaps)}".rstrip())

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from optimizer.stream.ports import Clock, Partition
 from optimizer.worker.step import StepResult
 
-OUTCOMES = ("request", "impression", "click", "duplicate", "waiting", "rejected")
+OUTCOMES = ("request", "impression", "click", "conversion", "duplicate", "waiting", "rejected")
 # A worker that has neither read a record nor been up to date for this long fails its health check.
 STUCK_AFTER_S = 30
 BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
@@ -42,7 +42,7 @@ class WorkerMetrics(Collector):
 
     def stepped(self, result: StepResult) -> None:
         is_up_to_date = result.lag is not None and not any(result.lag.values())
-        if result.records or is_up_to_date:
+        if result.records or result.is_restoring or is_up_to_date:
             self._progressed_at = self._clock()
         if result.lag is not None:
             self._lag = result.lag

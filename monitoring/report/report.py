@@ -71,7 +71,7 @@ class Timeline(Struct):
 def fetch_report(services: Services, experiment: Experiment) -> tuple[Report, Timeline]:
     replica = Replica(services.store)
     replica.fetch([experiment, UNCLAIMED])
-    gaps = services.store.progress().gaps
+    gaps = services.store.offsets().lineage.gaps
     rejected = replica.counts(UNCLAIMED).uncounted["rejected"]
     return build_report(experiment, replica.counts(experiment), services.now_ms(), gaps, rejected)
 

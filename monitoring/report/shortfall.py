@@ -9,7 +9,7 @@ STALLED_AFTER_S = 30
 
 def shortfall_notices(services: Services) -> list[str]:
     try:
-        progress = Progress.measure(services)
+        progress = services.progress()
     except AdbanditError as error:
         return [f"Could not check that the counts are up to date. {error}"]
     notice = forgotten_notice(progress) or stalled_notice(progress, services.clock())
@@ -27,6 +27,6 @@ def forgotten_notice(progress: Progress) -> str | None:
 
 def stalled_notice(progress: Progress, now: float) -> str | None:
     lags = progress.lags
-    if not any(lag and now - progress.stored.clocks.get(p, 0) > STALLED_AFTER_S for p, lag in lags.items()):
+    if not any(lag and now - progress.stored.watermarks.get(p, 0) > STALLED_AFTER_S for p, lag in lags.items()):
         return None
     return f"{sum(lags.values()):,} records on Kafka are not counted yet: the workers are stopped or behind."

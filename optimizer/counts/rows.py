@@ -1,112 +1,113 @@
-"""The binary rows in which counts are stored, and the packed events that become them.
+"""The binary layout of all that Redis stores. The Lua scripts get their offsets from here.
 
-An experiment's counts are a snapshot plus a journal of rows. The Redis scripts append rows and
-depend on this layout, byte for byte: changing it changes the stored format.
+Changing any of it changes the stored format.
 """
 
-import os
-import struct
 from enum import IntEnum
 
 import numpy as np
-from xxhash import xxh3_64_digest
 
-from optimizer.errors import Unusable
-from optimizer.events.messages import Click, Event, Impression, Totals
-from optimizer.experiments.experiment import Experiment
-from optimizer.limits import MIN_TS
+from optimizer.events.visitors import CELL
+from optimizer.experiments.experiment import UNCLAIMED
 
-MICROS = 1_000_000
-FUTURE_LIMIT_MS = 86_400_000
-GROUPS = (None, "bandit", "holdout")
 GROUP_BITS = 2
+LOT_BITS = 5
+# The owner of an event that names no experiment.
+ANYONE = 0
+# In place of the value of a click that was counted before values were remembered.
+UNKNOWN_VALUE = -(2**63)
+
+# All that is kept of an impression. Its clicks and conversions are credited to the same.
+#   arm    the ad's code, and in the low GROUP_BITS its group
+#   shown  epoch milliseconds, and in the low LOT_BITS the lot
+VIEW = np.dtype([("arm", "<u4"), ("shown", "<u8"), ("cell", CELL)])
 
 
 class Kind(IntEnum):
-    IMPRESSION = 1
-    # A click joined to its impression; OVERDUE_CLICK had been waiting for it.
-    CLICK = 2
-    OVERDUE_CLICK = 3
-    TOTALS = 4
-    WAITING = 5
-    ORPHAN = 6
-    DUPLICATE = 7
-    REJECTED = 8
-    # Decisions that await their impressions.
-    DECIDED = 9
-    # Random bytes that end every append, by which a reader recognises its place.
-    STAMP = 10
+    IMPRESSIONS = 1
+    # Takes back an impression that was summed as new, and turned out to be a copy.
+    COPY = 2
+    CLICK = 3
+    CONVERSION = 4
+    TOTALS = 5
+    # Decisions that await their impressions, which `impressions` counts.
+    DECIDED = 6
 
 
-# `arm` is the arm's code and the group. For TOTALS, `count` is the impressions and `clicked` the clicks.
-ROW = np.dtype(
-    [("arm", "<u4"), ("shown", "<i8"), ("clicked", "<i8"), ("value", "<i8"), ("count", "<i8"), ("kind", "u1")]
+# What one row adds to the counts. `id` is the digest of the view's id, and `at` the time of a click or conversion.
+AMOUNTS = np.dtype(
+    [
+        ("kind", "u1"),
+        ("id", "<u8"),
+        ("at", "<i8"),
+        ("micros", "<i8"),
+        ("impressions", "<i8"),
+        ("clicks", "<i8"),
+        ("conversions", "<i8"),
+    ]
 )
-_ROW_FORMAT = "IqqqqB"
-_pack_row = struct.Struct(f"<{_ROW_FORMAT}").pack
-# An event is its place in its file, its id's digest, that id's expiry in epoch seconds, and a row.
-_pack_event = struct.Struct(f"<I8sI{_ROW_FORMAT}").pack
-_EVENT = np.dtype([("seq_digest_expiry", "V16"), ("row", f"V{ROW.itemsize}")])
-
-_GROUP_NUMBER = {group: number for number, group in enumerate(GROUPS)}
-# Plain ints, because looking up an enum member costs as much as packing the event.
-_IMPRESSION, _CLICK = Kind.IMPRESSION.value, Kind.CLICK.value
-
-REJECTED_ROW = _pack_row(0, 0, 0, 0, 1, Kind.REJECTED)
+ROW = np.dtype([("amounts", AMOUNTS), ("view", VIEW)])
 
 
-def decided_row(code: int, count: int, now_ms: int) -> bytes:
-    return _pack_row(code << GROUP_BITS, now_ms, 0, 0, count, Kind.DECIDED)
+class Frame(IntEnum):
+    """A journal is a run of frames: this byte, a length of four bytes, and that many more."""
+
+    # From a worker: compressed rows, the names of their features' values, and events by what became of them.
+    SUMS = 1
+    # From the scripts: rows as they are.
+    ROWS = 2
+    # From the scripts: a `Fate` for each event that has no row.
+    FATES = 3
+    # Random bytes that end every append, by which a reader recognises its place.
+    STAMP = 4
 
 
-def stamp_row() -> bytes:
-    return os.urandom(ROW.itemsize - 1) + bytes([Kind.STAMP])
+class Fate(IntEnum):
+    DUPLICATE = 1
+    # A duplicate that brought another value.
+    CONFLICTING = 2
+    WAITING = 3
+    # These two end a wait.
+    RELEASED = 4
+    ORPHAN = 5
+    # The worker counts these itself.
+    REJECTED = 6
+    TOO_OLD = 7
+    SKIPPED = 8
 
 
-def rows_of(events: bytes) -> bytes:
-    return np.frombuffer(events, _EVENT)["row"].tobytes()
+class State(IntEnum):
+    """What an entry in the table of ids stands for."""
+
+    VIEW = 1
+    # A view under an id for which a click or conversion has waited.
+    AWAITED_VIEW = 2
+    # No view yet, but something waits for one.
+    AWAITED = 3
+    # A click or conversion that waits for its view, and one that has found it.
+    WAITING = 4
+    JOINED = 5
 
 
-def pack_event(
-    event: Event, experiment: Experiment, record_time: int, now_ms: int, expiry: int = 0, needs_value: bool = True
-) -> bytes:
-    """Raises `Unusable` for an event that the experiment cannot count.
+# Starts every entry. `expiry` is in epoch seconds, and `owner` stands for the experiment.
+HEADER = np.dtype([("state", "u1"), ("expiry", "<u4"), ("owner", "<u4")])
+# An event's place in the file that it was replayed from, or zeros.
+MARK = np.dtype([("source", "<u8"), ("seq", "<u4")])
 
-    `needs_value` is False for an event that was once accepted, perhaps before the reward became value.
-    """
-    ts = record_time if event.ts is None else event.ts
-    if not MIN_TS <= ts <= now_ms + FUTURE_LIMIT_MS:
-        raise _bad_time(event, ts)
-    if (event.source is None) is not (event.seq is None):
-        raise Unusable("invalid_field", "`source` and `seq` go together")
-    seq = event.seq or 0
-    if isinstance(event, Click):
-        digest = xxh3_64_digest(event.id.encode(), experiment.seed)
-        return _pack_event(seq, digest, expiry, 0, 0, int(ts), _micros(event, experiment, needs_value), 1, _CLICK)
-    code = experiment.codes.get(event.arm)
-    if code is None:
-        raise Unusable("unknown_arm", f"`arm`: {experiment.name!r} has no arm named {event.arm!r}")
-    arm = code << GROUP_BITS
-    if isinstance(event, Impression):
-        digest = xxh3_64_digest(event.id.encode(), experiment.seed)
-        return _pack_event(seq, digest, expiry, arm | _GROUP_NUMBER[event.group], int(ts), 0, 0, 1, _IMPRESSION)
-    if event.source is None:
-        raise Unusable("invalid_field", "Totals need `source` and `seq`, so that they count only once")
-    if event.clicks > event.impressions:
-        raise Unusable("invalid_field", "`clicks` is more than `impressions`")
-    value = _micros(event, experiment, needs_value) if event.clicks else 0
-    return _pack_event(seq, b"", 0, arm, int(ts), event.clicks, value, event.impressions, Kind.TOTALS)
+# The events, as the commit script takes them. `key` tells the clicks and conversions of one view apart.
+IMPRESSION = np.dtype([("id", "<u8"), ("header", HEADER), ("view", VIEW)])
+OUTCOME = np.dtype([("id", "<u8"), ("header", HEADER), ("key", "<u8"), ("amounts", AMOUNTS)])
 
 
-def _micros(event: Click | Totals, experiment: Experiment, needs_value: bool) -> int:
-    if event.value is not None:
-        return round(event.value * MICROS)
-    if needs_value and experiment.definition.reward == "value":
-        raise Unusable("missing_value", f"`value` is required, because {experiment.name!r} maximises value")
-    return 0
+def offset_of(layout: np.dtype[np.void], path: str) -> int:
+    """Where a field such as "header.owner" starts."""
+    offset = 0
+    for name in path.split("."):
+        assert layout.fields is not None
+        layout, start = layout.fields[name][:2]
+        offset += start
+    return offset
 
 
-def _bad_time(event: Event, ts: float) -> Unusable:
-    field = "There is no `ts`, and the record's timestamp" if event.ts is None else "`ts`"
-    problem = "is before 1973" if ts < MIN_TS else "is more than a day in the future"
-    return Unusable("invalid_time", f"{field} {problem}: send epoch milliseconds")
+def owner_of(token: str) -> int:
+    return ANYONE if token == UNCLAIMED.token else int(token[:8], 16)

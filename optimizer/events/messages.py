@@ -82,6 +82,10 @@ class Totals(Observation, tag="totals"):
     context: Context | None = None
     correction: bool = False
 
+    @property
+    def id(self) -> str:
+        return f"{self.seq} {self.source}"
+
 
 Outcome = Click | Conversion
 Event = Impression | Outcome | Totals

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,13 +16,13 @@ _decode_rejection = msgspec.json.Decoder(Rejection).decode
 
 
 def origin_of(rejection: Rejection) -> Partition:
-    return Partition(rejection.topic, rejection.topic_id, rejection.partition)
+    return Partition(rejection.topic, rejection.topic_id, rejection.partition, rejection.source)
 
 
-def read_rejections(log: Log, topic: str) -> Iterator[Rejection]:
-    """Each once, although a crash can publish one twice."""
+def read_rejections(log: Log, topic: str, last: int | None = None) -> Iterator[Rejection]:
+    """Each once, although a crash can publish one twice. `last` limits the records of each partition."""
     seen: defaultdict[Partition, set[int]] = defaultdict(set)
-    for records in scan_retained(log, partitions_of(log, topic)):
+    for records in scan_retained(log, partitions_of(log, topic), last):
         for value in records.values:
             # An existing topic may hold other programs' records too.
             with suppress(*DECODE_ERRORS):
@@ -31,11 +32,18 @@ def read_rejections(log: Log, topic: str) -> Iterator[Rejection]:
                     yield rejection
 
 
-def rejected_since(log: Log, topic: str, starts: Mapping[Partition, int]) -> dict[Partition, dict[int, str]]:
-    """For each partition, the rejected offsets from its start on, with the experiment each was counted against."""
-    found: dict[Partition, dict[int, str]] = {partition: {} for partition in starts}
+class Verdict(NamedTuple):
+    """What a replay needs to know of a rejection."""
+
+    reason: str
+    experiment: str | None
+
+
+def rejected_since(log: Log, topic: str, starts: Mapping[Partition, int]) -> dict[Partition, dict[int, Verdict]]:
+    """For each partition, the rejected offsets from its start on."""
+    found: dict[Partition, dict[int, Verdict]] = {partition: {} for partition in starts}
     for rejection in read_rejections(log, topic) if starts else ():
         origin = origin_of(rejection)
         if origin in starts and rejection.offset >= starts[origin]:
-            found[origin][rejection.offset] = rejection.experiment or ""
+            found[origin][rejection.offset] = Verdict(rejection.reason, rejection.experiment)
     return found

@@ -13,7 +13,6 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.stream.delivery import Spending
 from optimizer.stream.ports import Partition
-from optimizer.stream.progress import Progress
 
 # A process exchanges its spending this often, and stops a budgeted ad whose total is older than the limit.
 SYNC_MS, STALE_MS = 250, 750
@@ -71,7 +70,7 @@ class Budgets:
         if abs(now_ms - self._measured_at) < (SYNC_MS if self._restoring else PROGRESS_MS):
             return
         ends, self._ends, self._keeping_up = self._ends, {}, False
-        progress = Progress.measure(self._services)
+        progress = self._services.progress()
         wanted = ends if now_ms - self._measured_at < 2 * PROGRESS_MS else progress.ends
         self._keeping_up = bool(ends) and all(progress.learned(p) >= wanted.get(p, 0) for p in progress.partitions)
         self._ends, self._restoring, self._measured_at = progress.ends, progress.forgotten > 0, now_ms

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from optimizer.counts.counts import Counts
+from optimizer.counts.journal import decided_frame
 from optimizer.counts.replica import Replica
-from optimizer.counts.rows import decided_row
 from optimizer.errors import AdbanditError
 from optimizer.events.messages import Decision, Request
 from optimizer.experiments.experiment import Experiment
@@ -132,7 +132,7 @@ class Decider:
     def take_pending_rows(self, experiment: Experiment) -> list[bytes]:
         """Journal rows that tell other processes about this one's decisions, for the policies that need to know."""
         pending = fit.take_pending() if (fit := self.fits.find(experiment)) else {}
-        return [decided_row(experiment.codes[arm], count, self._now_ms()) for arm, count in pending.items()]
+        return [decided_frame(experiment.codes[arm], count, self._now_ms()) for arm, count in pending.items()]
 
     def serving_shares(self, experiment: Experiment) -> dict[str, float]:
         if why_refused(experiment):

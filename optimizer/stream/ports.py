@@ -17,6 +17,8 @@ class Partition(NamedTuple):
     topic: str
     topic_id: str
     number: int
+    # Each source that reads a topic has offsets of its own. Adapters only ever see this empty.
+    source: str = ""
 
     def __str__(self) -> str:
         return f"{self.topic}[{self.number}]"

@@ -24,9 +24,9 @@ def scan(reader: Reader, starts: Mapping[Partition, int], ends: Mapping[Partitio
             positions = reader.positions()
         except OutOfStep:
             raise Unavailable(f"Kafka dropped records of {next(iter(unread)).topic} as they were read") from None
-        for partition, offsets, times, values in batch:
-            if wanted := bisect_left(offsets, ends[partition]):
-                yield Records(partition, offsets[:wanted], times[:wanted], values[:wanted])
+        for records in batch:
+            if wanted := bisect_left(records.offsets, ends[records.partition]):
+                yield records.cut(0, wanted)
         if any(positions[partition] != position for partition, position in unread.items()):
             last_progress = time.monotonic()
         elif time.monotonic() - last_progress > STALL_S:
@@ -34,8 +34,10 @@ def scan(reader: Reader, starts: Mapping[Partition, int], ends: Mapping[Partitio
         unread = {partition: positions[partition] for partition in unread if positions[partition] < ends[partition]}
 
 
-def scan_retained(log: Log, partitions: Sequence[Partition]) -> Iterator[Records]:
+def scan_retained(log: Log, partitions: Sequence[Partition], last: int | None = None) -> Iterator[Records]:
     starts, ends = log.starts(partitions), log.ends(partitions)
+    if last is not None:
+        starts = {partition: max(start, ends[partition] - last) for partition, start in starts.items()}
     if starts != ends:
         with closing(log.reader()) as reader:
             yield from scan(reader, starts, ends)

@@ -1,8 +1,7 @@
 """Tells a draining worker when it may stop."""
 
 from optimizer.services import Services
-from optimizer.stream.progress import Progress
-from optimizer.stream.scan import partitions_of
+from optimizer.stream.progress import ask_log
 from optimizer.worker.step import StepResult, Worker
 
 
@@ -11,13 +10,14 @@ class Drain:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._target = services.log.ends(partitions_of(services.log, *services.topics.events))
+        services.catalog.sync()
+        self._target = ask_log(services.log.ends, services.partitions())
 
     def __call__(self, worker: Worker, result: StepResult) -> bool:
         upkeep = worker.upkeep
         if upkeep.sweeping:
             return False
-        reached = all(offset >= self._target.get(p, 0) for p, offset in upkeep.published.items())
+        reached = all(offset >= self._target.get(p, 0) for p, offset in upkeep.finished.items())
         if result.lag is None:
             # Only a check can step over a trailing transaction marker.
             if reached or not result.records:
@@ -26,8 +26,10 @@ class Drain:
         if not reached:
             return False
         upkeep.commit_group(wait=True)
-        progress = Progress.measure(self._services)
-        return all(
-            min(progress.stored.learned.get(p, -1), progress.group.get(p, progress.starts[p])) >= self._target.get(p, 0)
+        progress = self._services.progress()
+        return progress.stored.shards > 0 and all(
+            p in progress.stored.learned
+            and progress.learned(p) >= (target := self._target.get(p, 0))
+            and (p.source or progress.group.get(p, progress.starts[p]) >= target)
             for p in progress.partitions
         )

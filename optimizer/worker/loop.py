@@ -8,7 +8,7 @@ import numpy as np
 from optimizer.errors import Unavailable
 from optimizer.services import Services
 from optimizer.stream.outage import Outage
-from optimizer.stream.topics import ensure_topics
+from optimizer.stream.topics import resume_topics
 from optimizer.worker.drain import Drain
 from optimizer.worker.step import StepResult, Worker
 
@@ -32,7 +32,7 @@ def run(services: Services, observer: Observer, stop: Event, drain: bool = False
             try:
                 if worker is None:
                     if not has_worked:
-                        ensure_topics(services.log, services.topics)
+                        resume_topics(services.log, services.topics)
                         is_drained = Drain(services) if drain else None
                     worker = Worker(services, np.random.default_rng(), accept_loss and not has_worked)
                 result = worker.step(POLL_S)

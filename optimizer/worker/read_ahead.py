@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
+from optimizer.services import Services
 from optimizer.stream.ports import Partition, Reader, Records
 from optimizer.worker.batch import Batch
 
@@ -14,8 +15,10 @@ FETCH_S = 0.2
 class ReadAhead:
     """Behaves as if nothing had been fetched early. The reader is only ever used by one thread at a time."""
 
-    def __init__(self, reader: Reader, sort: Callable[[list[Records]], Batch]) -> None:
-        self._reader, self._sort = reader, sort
+    def __init__(self, services: Services, sort: Callable[[list[Records]], Batch]) -> None:
+        self._log, self._group, self._sort = services.log, services.topics.group, sort
+        self._topics: list[str] = []
+        self._reader: Reader | None = None
         self._thread = ThreadPoolExecutor(1)
         self._ahead: Future[Batch | None] | None = None
 
@@ -28,9 +31,13 @@ class ReadAhead:
 
     def positions(self) -> dict[Partition, int]:
         unreturned = batch.polled if self._ahead and (batch := self._ahead.result()) else []
-        return self._reader.positions() | {records.partition: records.offsets[0] for records in unreturned}
+        return self._idle().positions() | {records.partition: records.offsets[0] for records in unreturned}
 
-    def assignment(self) -> Collection[tuple[str, int]]:
+    def assignment(self, topics: list[str]) -> Collection[tuple[str, int]]:
+        """Joins the group, and joins it anew when the topics are no longer the same."""
+        if topics != self._topics:
+            self._leave()
+            self._reader, self._topics = self._log.group_reader(self._group, topics), topics
         return self._idle().assignment()
 
     def seek(self, offsets: Mapping[Partition, int]) -> None:
@@ -38,17 +45,25 @@ class ReadAhead:
         reader.seek(offsets)
 
     def commit(self, offsets: Mapping[Partition, int], wait: bool) -> None:
-        self._idle().commit(offsets, wait)
+        if self._reader:
+            self._idle().commit(offsets, wait)
 
     def close(self) -> None:
+        self._leave()
         self._thread.shutdown()
-        self._reader.close()
+
+    def _leave(self) -> None:
+        if self._reader:
+            self._idle().close()
+        self._reader, self._ahead, self._topics = None, None, []
 
     def _fetch(self, timeout: float) -> Batch | None:
+        assert self._reader is not None
         polled = self._reader.poll(BATCH_RECORDS, timeout)
         return self._sort(polled) if polled else None
 
     def _idle(self) -> Reader:
         if self._ahead:
             wait([self._ahead])
+        assert self._reader is not None
         return self._reader

@@ -4,25 +4,23 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from optimizer.encoding import encode
 from optimizer.errors import OutOfStep, Unavailable
 from optimizer.services import Services
-from optimizer.serving.decide import refusal
-from optimizer.serving.decider import Decider
+from optimizer.stream.health import refuse_eviction
 from optimizer.stream.ports import Partition
-from optimizer.stream.store import Lesson
-from optimizer.stream.topic_writer import TopicWriter
+from optimizer.stream.progress import lowest
+from optimizer.worker.answerer import Answerer
 from optimizer.worker.batch import Batch
 from optimizer.worker.learner import Learner
 from optimizer.worker.read_ahead import ReadAhead
-from optimizer.worker.recovery import place_cursors, reconcile
+from optimizer.worker.recovery import place_cursors
+from optimizer.worker.state import StateKeeper
 from optimizer.worker.upkeep import Upkeep
 
 # A batch this large suggests that more are waiting, and is worth reading ahead for.
 BACKLOG_RECORDS = 2000
 # Bounds how long a pause takes to reach the decisions.
 CATALOG_AGE_S = 0.5
-RENEWAL_BURST_S = 0.1
 
 
 @dataclass(slots=True)
@@ -37,26 +35,20 @@ class StepResult:
     # When the step's commits were done, in epoch seconds. None if it made none.
     committed_at: float | None = None
     lag: dict[Partition, int] | None = None
+    is_restoring: bool = False
 
 
 class Worker:
     def __init__(self, services: Services, rng: np.random.Generator, accept_loss: bool = False) -> None:
-        log, topics = services.log, services.topics
-        self._services, self._catalog, self._clock, self._rng = (
-            services,
-            services.catalog,
-            services.clock,
-            rng,
-        )
-        self._accept_loss = accept_loss
-        self._writer = log.writer()
-        self._decisions = TopicWriter(log, self._writer, topics.decisions)
-        self._synced_at = -np.inf
+        self._services, self._catalog, self._clock = services, services.catalog, services.clock
+        self._writer = services.log.writer()
         self._learner = Learner(services, services.store, self._writer)
-        self._decider = Decider(self._learner.replica, services.clock, RENEWAL_BURST_S, rng)
-        self._clicked: set[str] = set()
-        self._reader = ReadAhead(log.group_reader(topics.group, topics.events), self._learner.sort)
-        self.upkeep = Upkeep(services, self._reader, self._learner)
+        self._answerer = Answerer(services, self._learner, self._writer, rng)
+        self._keeper = StateKeeper(services, self._learner.replica, accept_loss)
+        self.upkeep = Upkeep(services, self._learner, self._answerer)
+        self._reader = ReadAhead(services, self._learner.sort)
+        self._sources = self._catalog.sources
+        self._synced_at = -np.inf
         self._in_step = False
 
     def step(self, timeout: float) -> StepResult:
@@ -64,11 +56,13 @@ class Worker:
         try:
             if not self._in_step:
                 self._recover()
-            batch = self._reader.next_batch(0 if self.upkeep.sweeping else timeout)
+            is_restoring = self._keeper.go_on()
+            batch = self._reader.next_batch(0 if is_restoring or self.upkeep.sweeping else timeout)
             result = self._process(batch) if batch else StepResult()
+            result.is_restoring = is_restoring
             if (lag := self.upkeep.run(result.records)) is not None:
                 result.lag, result.committed_at = lag, self._clock()
-                self._sync_catalog()
+                self._follow_catalog()
         except OutOfStep:
             self._in_step = False
             return StepResult()
@@ -80,85 +74,63 @@ class Worker:
     def close(self) -> None:
         self.upkeep.commit_group(wait=True)
         self._reader.close()
+        self._keeper.stop()
+        self.upkeep.close(with_checkpoint=self._in_step)
         self._writer.close()
 
     def _process(self, batch: Batch) -> StepResult:
-        learner, cursors = self._learner, self._learner.cursors
+        learner, answerer = self._learner, self._answerer
         # 1. Get the rejects acknowledged.
         self._sync_catalog()
-        batch = learner.admit(batch)
+        batch = learner.settle(batch)
         if batch.size >= BACKLOG_RECORDS:
             self._reader.start()
         outcomes = {"request": len(batch.request_times), "rejected": len(batch.rejections)}
-        # 2. Learn. With nothing to answer, this is the only call.
-        answering = bool(batch.asked) or any(batch.decisions.values())
-        if batch.lessons or not answering:
-            moves = [cursors[p].move(end, 0 if answering else end) for p, end in batch.ends.items()]
-            receipt = learner.commit(moves, batch.lessons)
-            outcomes |= receipt.outcomes
-            self._clicked.update(receipt.clicked)
-        if answering:
-            # 3. Decide.
-            pending = self._decide(batch)
-            # 4. Store the decisions.
-            learner.commit([cursors[p].move(end, end, batch.decisions[p]) for p, end in batch.ends.items()], pending)
+        # 2. Learn. Where there is nothing to learn, moving the offsets can wait until the answers are out.
+        learns_first = bool(batch.events or batch.rejections)
+        outcomes |= self._learn(batch) if learns_first else {}
+        # 3. Decide.
+        answerer.decide(batch, self._sync_catalog)
+        # 4. Store the decisions.
+        answerer.store(batch)
         # 5. Publish them. Upkeep then commits the group's offsets.
-        self._publish(batch.decisions)
+        answerer.publish(batch)
         now = self._clock()
+        outcomes |= {} if learns_first else self._learn(batch)
         return StepResult(batch.size, now - batch.now_ms / 1000, outcomes, batch.request_times, now)
 
-    def _decide(self, batch: Batch) -> dict[str, Lesson]:
-        """Fill in the batch's decisions. Returns the journal rows that count them as pending."""
-        experiments = self._catalog.experiments
-        due = [
-            experiment
-            for name, asked in batch.asked.items()
-            if (experiment := experiments.get(name))
-            and self._decider.is_due(experiment, len(asked.requests), experiment.token in self._clicked)
-        ]
-        if due:
-            self._clicked.difference_update(experiment.token for experiment in due)
-            self._learner.replica.fetch(due)
-            self._decider.renew(due)
-        pending = {}
-        for name, asked in batch.asked.items():
-            if name in experiments:
-                # A large batch takes a while, and a pause must not wait for the next.
-                self._sync_catalog()
-                experiment = self._catalog.experiments[name]
-                decisions = self._decider.decide(experiment, asked.requests)
-                if rows := self._decider.take_pending_rows(experiment):
-                    pending[experiment.token] = Lesson(rows=rows)
-            else:
-                decisions = [refusal(request, "unknown_experiment") for request in asked.requests]
-            for outbox, decision in zip(asked.outboxes, decisions, strict=True):
-                outbox.append(encode(decision))
-        return pending
-
-    def _publish(self, decisions: dict[Partition, list[bytes]]) -> None:
-        for partition, values in decisions.items():
-            self._decisions.send(values, lane=partition.number)
-        self._writer.flush()
-        self.upkeep.note_published()
+    def _learn(self, batch: Batch) -> dict[str, int]:
+        if not self._keeper.has_state:
+            return {}
+        result = self._learner.learn(batch, self._answerer.take_pending())
+        self._answerer.clicked.update(result.clicked)
+        return result.outcomes
 
     def _recover(self) -> None:
+        services = self._services
         self._catalog.sync()
-        assigned = self._reader.assignment()
-        progress = reconcile(self._services, self._accept_loss)
-        # The option covers the loss that the user was told about, not later ones.
-        self._accept_loss = False
-        cursors = place_cursors(self._services, progress, assigned, self.upkeep.published)
-        self._learner.cursors = cursors
-        unsure = [
-            p for p, cursor in cursors.items() if (cursor.offsets.answered or 0) > self._published(p, progress.group)
-        ]
-        self._publish({partition: self._services.store.stored_decisions(partition) for partition in unsure})
-        self._reader.seek({partition: cursor.position for partition, cursor in cursors.items()})
-        self.upkeep.restart(progress.partitions)
+        self._sources = self._catalog.sources
+        refuse_eviction(services.store.health())
+        progress = self._keeper.check()
+        assigned = self._reader.assignment(sorted({partition.topic for partition in progress.partitions}))
+        cursors = place_cursors(services, progress, assigned, self._answerer.published)
+        self._keeper.take_charge(progress.partitions[0] in cursors)
+        self._learner.start(cursors, progress.stored)
+        self._answerer.restart(progress)
+        # A source has nothing to do while there is no state, so it is put at its end.
+        positions = {p: c.position if c.learned or not p.source else progress.ends[p] for p, c in cursors.items()}
+        self._reader.seek(lowest(positions))
+        self.upkeep.restart(self._reader, progress.partitions, self._keeper.has_state)
         self._in_step = True
 
-    def _published(self, partition: Partition, group: dict[Partition, int]) -> int:
-        return max(group.get(partition, 0), self.upkeep.published.get(partition, 0))
+    def _follow_catalog(self) -> None:
+        self._sync_catalog()
+        if self._keeper.has_state and (ended := self._catalog.take_ended()):
+            self._services.store.purge(ended)
+            self._learner.forget(ended)
+            self._answerer.decider.forget(ended)
+        if self._catalog.sources is not self._sources:
+            raise OutOfStep
 
     def _sync_catalog(self) -> None:
         if abs((now := self._clock()) - self._synced_at) > CATALOG_AGE_S:

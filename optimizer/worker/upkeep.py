@@ -1,42 +1,57 @@
-"""What a worker does between batches: group offsets, quiet partitions, compaction and expiry."""
+"""What a worker does between batches: group offsets, quiet partitions, compaction, expiry and checkpoints."""
 
-from optimizer.errors import OutOfStep
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from optimizer.counts.checkpoints import Checkpoint, write_checkpoint
+from optimizer.errors import AdbanditError, OutOfStep
 from optimizer.services import Services
 from optimizer.stream.ports import Partition
-from optimizer.stream.scan import partitions_of
+from optimizer.stream.progress import ask_log, in_log, lowest
+from optimizer.worker.answerer import Answerer
 from optimizer.worker.learner import Learner
 from optimizer.worker.read_ahead import ReadAhead
 
+logger = logging.getLogger(__name__)
+
 CHECK_EVERY_S = 1.0
 COMMIT_EVERY_S = 0.25
+CHECKPOINT_EVERY_S = 180
 # A backlog holds many horizons' ids a second, so expiry also keeps pace with the records read.
-CHECK_EVERY_RECORDS = 50_000
+CHECK_EVERY_RECORDS = 100_000
 
 
 class Upkeep:
-    def __init__(self, services: Services, reader: ReadAhead, learner: Learner) -> None:
-        self._log, self._topics, self._clock = services.log, services.topics, services.clock
-        self._reader, self._learner = reader, learner
-        # Every request below these offsets has a decision that Kafka acknowledged.
-        self.published: dict[Partition, int] = {}
+    def __init__(self, services: Services, learner: Learner, answerer: Answerer) -> None:
+        self._services, self._clock = services, services.clock
+        self._learner, self._answerer = learner, answerer
+        self._reader: ReadAhead | None = None
         self.sweeping = False
         self._committed: dict[Partition, int] = {}
         self._everywhere: list[Partition] = []
-        # A partition that has been learned up to an offset has been learned up to the time it was its end.
-        self._marks: dict[Partition, tuple[int, int]] = {}
+        self._has_state = False
+        # Each partition's end offset, and when we saw it. Once we have read that far, its watermark may move there.
+        self._seen_ends: dict[Partition, tuple[int, int]] = {}
         self._checked_at = self._committed_at = 0.0
+        self._checkpointed_at = self._clock()
         self._records = 0
+        self._thread = ThreadPoolExecutor(1)
+        self._checkpointing: Future[None] | None = None
 
-    def restart(self, everywhere: list[Partition]) -> None:
-        self._everywhere = everywhere
-        self._marks = {}
+    def restart(self, reader: ReadAhead, everywhere: list[Partition], has_state: bool) -> None:
+        self._reader, self._everywhere, self._has_state, self._seen_ends = reader, everywhere, has_state, {}
         self.check_soon()
 
     def check_soon(self) -> None:
         self._checked_at = 0
 
-    def note_published(self) -> None:
-        self.published = {p: cursor.offsets.answered or 0 for p, cursor in self._learner.cursors.items()}
+    @property
+    def finished(self) -> dict[Partition, int]:
+        """Every record below these offsets is in the counts, and has its answer in Kafka if it is a request."""
+        published = self._answerer.published
+        cursors = self._learner.cursors.items() if self._has_state else ()
+        return {p: min(cursor.position, published.get(p, cursor.position)) for p, cursor in cursors}
 
     def run(self, records: int) -> dict[Partition, int] | None:
         """Do what is due after a batch of this many records. Returns the lag if it was measured."""
@@ -44,37 +59,59 @@ class Upkeep:
         self._records += records
         if abs(now - self._checked_at) >= CHECK_EVERY_S or self._records >= CHECK_EVERY_RECORDS:
             lag = self._check(now)
-            self._learner.compact()
-            self._checked_at, self._records, self.sweeping = now, 0, True
+            self._checked_at, self._records, self.sweeping = now, 0, self._has_state
             # A commit can fail unseen, so each check repeats it.
             self._committed = {}
+        self._learner.compact()
         if self.sweeping:
             self.sweeping = self._learner.sweep(self._everywhere, records)
-        if self.published != self._committed and abs(now - self._committed_at) >= COMMIT_EVERY_S:
+        if abs(now - self._committed_at) >= COMMIT_EVERY_S and self.finished != self._committed:
             self.commit_group(wait=False)
+        # One worker is enough: the one that has the first partition.
+        if abs(now - self._checkpointed_at) >= CHECKPOINT_EVERY_S and self._everywhere[0] in self._learner.cursors:
+            self._checkpointed_at = now
+            if not self._checkpointing or self._checkpointing.done():
+                self._checkpointing = self._thread.submit(self._checkpoint)
         return lag
 
     def commit_group(self, wait: bool) -> None:
-        if self.published:
-            self._reader.commit(self.published, wait)
-        self._committed, self._committed_at = self.published, self._clock()
+        self._committed, self._committed_at = self.finished, self._clock()
+        if self._committed and self._reader:
+            self._reader.commit(lowest(self._committed), wait)
+
+    def close(self, with_checkpoint: bool) -> None:
+        self._thread.shutdown()
+        if with_checkpoint and self._has_state:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        services = self._services
+        try:
+            with suppress(OutOfStep):
+                write_checkpoint(
+                    services.log, services.topics.checkpoints, Checkpoint.of(services.store, services.now_ms())
+                )
+            services.store.tidy()
+        except AdbanditError as error:
+            logger.warning("No checkpoint was written. %s", error)
 
     def _check(self, now: float) -> dict[Partition, int]:
         """An empty commit: it notices a Redis that went back in time, and steps over transaction markers."""
-        if partitions_of(self._log, *self._topics.events) != self._everywhere:
+        assert self._reader is not None
+        services, cursors = self._services, self._learner.cursors
+        if services.partitions() != self._everywhere or (not self._has_state and services.store.offsets().shards):
             raise OutOfStep
-        cursors = self._learner.cursors
-        if not cursors:
-            self._learner.commit([], {})
-            return {}
-        ends, positions = self._log.ends(cursors), self._reader.positions()
+        ends, read = (ask_log(services.log.ends, cursors), self._reader.positions()) if cursors else ({}, {})
+        positions = {partition: read[in_log(partition)] for partition in cursors}
         for partition, cursor in cursors.items():
-            older = self._marks.pop(partition, (ends[partition], int(now)))
+            older = self._seen_ends.pop(partition, (ends[partition], int(now)))
             for end, time in (older, (ends[partition], int(now))):
                 if positions[partition] < end:
-                    self._marks[partition] = end, time
+                    self._seen_ends[partition] = end, time
                     break
-                cursor.clock = max(cursor.clock, time)
-        self._learner.commit([cursors[p].move(position, position) for p, position in positions.items()], {})
-        self.note_published()
-        return {partition: max(ends[partition] - position, 0) for partition, position in positions.items()}
+                cursor.watermark = max(cursor.watermark, time)
+        if self._has_state:
+            self._answerer.report_pending()
+            self._learner.move(positions)
+        self._answerer.skip_to(positions)
+        return {in_log(partition): max(ends[partition] - position, 0) for partition, position in positions.items()}

@@ -8,9 +8,10 @@ import numpy as np
 
 from monitoring.report.report import fetch_report
 from optimizer.adapters.memory_log import MemoryLog
+from optimizer.adapters.redis.delivery import RedisDeliveryStore
 from optimizer.adapters.redis.store import RedisStore
-from optimizer.experiments.apply import plan
-from optimizer.experiments.definitions import checked_definition
+from optimizer.experiments.definitions import Document, checked_definition
+from optimizer.experiments.operations import Operations
 from optimizer.services import Services
 from optimizer.stream.scan import scan_retained
 from optimizer.stream.topics import Topics, ensure_topics
@@ -28,7 +29,10 @@ class Rig:
     def __init__(self, store=None, **experiments):
         self.now = START
         self.log = MemoryLog(lambda: self.now)
-        self.services = Services(self.log, store or RedisStore.in_process("rig"), Topics.of("rig"), lambda: self.now)
+        store = store or RedisStore.in_process("rig")
+        delivery = RedisDeliveryStore(store.connection, "rig")
+        self.services = Services(self.log, store, Topics.of("rig"), lambda: self.now, delivery)
+        self.operations = Operations(self.services)
         ensure_topics(self.log, self.services.topics)
         self.apply(**experiments)
         self.restart()
@@ -42,11 +46,8 @@ class Rig:
         self.worker = Worker(self.services, np.random.default_rng(0))
 
     def apply(self, **experiments):
-        catalog = self.services.catalog
         definitions = {name: checked_definition(name, table) for name, table in experiments.items()}
-        changes, summary = plan(catalog, definitions)
-        catalog.record(changes)
-        return summary
+        return self.operations.apply(Document(definitions))[0]
 
     def send(self, messages, partition=0):
         values = [json.dumps(message).encode() if isinstance(message, dict) else message for message in messages]

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from optimizer.experiments.switches import set_paused
 from tests.support.cluster import click, impression
 from tests.support.oracle import HOUR, MINUTE
 from tests.support.rig import Rig
@@ -13,7 +12,7 @@ def counts(report):
     return {arm["arm"]: (arm["impressions"], arm["clicks"]) for arm in report["arms"]}
 
 
-@pytest.mark.parametrize(("delay", "counted"), [(0, 1), (HOUR, 1), (HOUR + 1, 0), (-MINUTE, 1), (-MINUTE - 1, 0)])
+@pytest.mark.parametrize(("delay", "counted"), [(0, 1), (HOUR, 1), (HOUR + 1, 0), (-MINUTE, 1), (-3 * HOUR, 1)])
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_window_is_judged_by_ts_in_either_order(delay, counted, order):
     rig = Rig(ads={"arms": ["a"]})
@@ -65,7 +64,7 @@ def test_the_best_arm_is_an_active_one():
     assert rig.report()["best_arm"] is None
     for arm, clicks in zip("abc", [90, 50, 10], strict=True):
         rig.observe(arm, 200, clicks)
-    set_paused(rig.services.catalog, "ads", "a", True)
+    rig.operations.pause("ads", "a")
     assert rig.report()["best_arm"] == "b"
 
 

@@ -1,137 +1,70 @@
--- Dedupes and joins a batch, appends the outcome to the journals, and moves the offsets.
+-- Dedupes and joins one shard's part of a batch, appends the outcome to the journals, and moves the offsets.
 -- Redis does not roll back a failed script, so every check comes before the first write.
 
--- From an event's start: 0 seq, 4 digest, 12 expiry, 16 arm, 20 shown, 28 clicked, 36 value, 44 count, 52 kind.
-local EVENT_BYTES, ROW_BYTES = 53, 37
-local ONE = '\1\0\0\0\0\0\0\0'
-local NO_FIELDS = string.rep('\0', 36)
-local SMALLEST_COMPACTION = 32768
+local stamp, mode = next_argument(), next_argument()
 
-local stamp = next_argument()
-
-local moves = {}
-for i = 1, tonumber(next_argument()) do
-  local move = {}
-  for _, name in ipairs({'partition', 'learned', 'answered', 'to_learned', 'to_answered', 'clock', 'decisions'}) do
-    move[name] = next_argument()
+local updates = {}
+for i = 1, next_number() do
+  local update = {}
+  for _, name in ipairs({'partition', 'before', 'after', 'watermark'}) do
+    update[name] = next_argument()
   end
-  if call('HGET', state .. 'learned', move.partition) ~= move.learned then
+  if call('HGET', shard .. 'learned', update.partition) ~= update.before then
     return false
   end
-  if move.answered ~= '' and call('HGET', root .. 'answered', move.partition) ~= move.answered then
-    return false
-  end
-  moves[i] = move
+  updates[i] = update
 end
 
-local impressions, clicks, duplicates, waiting = 0, 0, 0, 0
-
--- Each of these returns the journal rows that take the place of the event's own, or nothing to keep that.
-
-local function duplicate()
-  duplicates = duplicates + 1
-  return NO_FIELDS .. DUPLICATE
+for _ = 1, next_number() do
+  local expiry = next_argument()
+  call('HINCRBY', shard .. 'expiries', expiry, next_argument())
 end
 
--- `entry` holds the impression's arm and time, and `click` the click's time and value.
-local function join(key, digest, entry, click, kind)
-  call('HSET', key, digest, sub(entry, 1, DONE_BYTES))
-  clicks = clicks + 1
-  return sub(entry, DONE_BYTES + 1) .. '\0\0' .. click .. ONE .. kind
+for _ = 1, next_number() do
+  local expiry_and_partition = next_argument()
+  call('HSETNX', shard .. 'trail', expiry_and_partition, next_argument())
 end
 
-local function learn_impression(events, at)
-  local entry, key, digest = sub(events, at + 12, at + 25), locate(events, at + 4)
-  if call('HSETNX', key, digest, entry) == 1 then
-    ids, impressions = ids + 1, impressions + 1
-    return nil
-  end
-  local known = call('HGET', key, digest)
-  if #known <= SHOWN_BYTES then
-    return duplicate()
-  end
-  impressions = impressions + 1
-  return sub(events, at + 16, at + 52) .. join(key, digest, entry, sub(known, 5, 20), OVERDUE_CLICK)
-end
-
-local function learn_click(events, at, token)
-  local click, key, digest = sub(events, at + 28, at + 43), locate(events, at + 4)
-  local known = call('HGET', key, digest)
-  if not known then
-    call('HSET', key, digest, sub(events, at + 12, at + 15) .. click .. token)
-    ids, waiting = ids + 1, waiting + 1
-    return NO_FIELDS .. WAITING
-  end
-  return #known == SHOWN_BYTES and join(key, digest, known, click, CLICK) or duplicate()
-end
-
--- An interrupted replay may have sent an impression but not its click. When the file is sent again,
--- the impression must be there for the click to join, however long ago it was counted.
-local function resent_impression(events, at)
-  local key, digest = locate(events, at + 4)
-  local known = call('HGET', key, digest)
-  if not known or #known == SHOWN_BYTES then
-    ids = ids + call('HSET', key, digest, sub(events, at + 12, at + 25))
-  end
-  return duplicate()
-end
-
--- `own_rows` holds the events' rows end to end. Most are kept, and are copied a stretch at a time.
-local function learn(rows, token, source, events, own_rows)
-  local seen_in_file = source ~= '' and state .. 'file:' .. token .. ':' .. source
-  local impression, click, copied = byte(IMPRESSION), byte(CLICK), 0
-  make_room(#events / EVENT_BYTES)
-  for index = 0, #events / EVENT_BYTES - 1 do
-    local at = index * EVENT_BYTES + 1
-    local kind, instead = byte(events, at + 52), nil
-    if seen_in_file and call('SETBIT', seen_in_file, uint32(events, at), 1) == 1 then
-      instead = kind == impression and resent_impression(events, at) or duplicate()
-    elseif kind == impression then
-      instead = learn_impression(events, at)
-    elseif kind == click then
-      instead = learn_click(events, at, token)
-    end
-    if instead then
-      rows[#rows + 1] = sub(own_rows, copied * ROW_BYTES + 1, index * ROW_BYTES) .. instead
-      copied = index + 1
+-- Calls `learn` for each event of this size, unless its file has brought it before.
+local function each_unmarked(owner, size, learn)
+  local events, marks = next_argument(), next_argument()
+  for index = 0, #events / size - 1 do
+    if marks ~= '' and was_marked(journals[owner].token, marks, index) then
+      drop_duplicate(owner, FATE_DUPLICATE)
+    else
+      learn(sub(events, index * size + 1, (index + 1) * size))
     end
   end
-  rows[#rows + 1] = sub(own_rows, copied * ROW_BYTES + 1)
+end
+
+local experiments = next_number()
+for _ = 1, experiments do
+  local token, owner = next_argument(), uint32_bytes(next_number())
+  local journal = journal_of(owner, token)
+  journal.frames = journal.frames .. next_argument()
+  local impressions, width = next_argument(), next_number()
+  make_room(#impressions / width)
+  learn_impressions(journal, impressions, width, next_argument(), mode)
+  each_unmarked(owner, OUTCOME_BYTES, function(outcome) learn_outcome(outcome, owner, mode) end)
+  each_unmarked(owner, ROW_BYTES, function(row) add_row(journal, row) end)
 end
 
 local clicked, overgrown = {}, {}
-local lessons = tonumber(next_argument())
-for _ = 1, lessons do
-  local token, clicks_before = next_argument(), clicks
-  local rows = {next_argument()}
-  for _ = 1, tonumber(next_argument()) do
-    local source = next_argument()
-    local events = next_argument()
-    learn(rows, token, source, events, next_argument())
-  end
-  rows[#rows + 1] = stamp
-  local length = call('APPEND', state .. 'journal:' .. token, table.concat(rows))
-  if clicks > clicks_before then
-    clicked[#clicked + 1] = token
-  end
-  -- In proportion to the snapshot, so that rewriting a large one stays a small part of the work.
-  if length > SMALLEST_COMPACTION and length > call('STRLEN', state .. 'snapshot:' .. token) / 4 then
-    overgrown[#overgrown + 1] = token
-  end
-end
-if lessons > 0 then
+if experiments > 0 then
   save_table()
 end
+if mode == MODE_COUNT then
+  save_marks()
+  clicked, overgrown = append_to_journals(stamp)
+end
 
-for _, move in ipairs(moves) do
-  call('HSET', state .. 'learned', move.partition, move.to_learned)
-  if move.clock ~= '0' then
-    call('HSET', state .. 'clocks', move.partition, move.clock)
+for _, update in ipairs(updates) do
+  if update.after ~= update.before then
+    call('HSET', shard .. 'learned', update.partition, update.after)
   end
-  if move.to_answered ~= move.answered then
-    call('HSET', root .. 'answered', move.partition, move.to_answered)
-    call('HSET', root .. 'decisions', move.partition, move.decisions)
+  if update.watermark ~= '0' then
+    call('HSET', shard .. 'watermarks', update.partition, update.watermark)
   end
 end
 
-return {impressions, clicks, duplicates, waiting, clicked, overgrown}
+return {clicked, overgrown, counted.impression, counted.click, counted.conversion, counted.duplicate, counted.waiting}

@@ -1,11 +1,11 @@
--- Replaces a journal's rows up to a bookmark with a snapshot that includes them.
+-- Replaces a journal's frames up to a bookmark with a snapshot that includes them.
 
-local token, length, stamp, snapshot = next_argument(), tonumber(next_argument()), next_argument(), next_argument()
-local journal = state .. 'journal:' .. token
+local token, bookmark, snapshot = next_argument(), next_argument(), next_argument()
+local journal = shard .. 'journal:' .. token
 
-if not holds_bookmark(journal, length, stamp) then
-  return false
+if not holds_bookmark(journal, bookmark) then
+  return 0
 end
-call('SET', state .. 'snapshot:' .. token, snapshot)
-call('SET', journal, call('GETRANGE', journal, length - #stamp, -1))
+call('SET', shard .. 'snapshot:' .. token, snapshot)
+call('SET', journal, call('GETRANGE', journal, uint32(bookmark, 1) - STAMP_BYTES, -1))
 return 1

@@ -1,212 +1,300 @@
-"""The Store port on Redis. docs/architecture.md lists the keys."""
+"""The Store port on Redis: one server, or a cluster with a shard on each primary."""
 
+import math
 import secrets
 import struct
+import time
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import chain
+from typing import Any, Self
 
 import lz4.block
 import msgspec
-import redis
-from xxhash import xxh3_128_hexdigest
 
-from optimizer.adapters.redis.connection import connect, connect_embedded, translated, unknown_format
-from optimizer.adapters.redis.scripts import FORMAT, script_sources
-from optimizer.counts.rows import ROW, rows_of, stamp_row
+from optimizer.adapters.redis.connection import Connection
+from optimizer.adapters.redis.fields import by_partition, field_of, pairs, partition_of
+from optimizer.adapters.redis.format1 import Format1Keys
+from optimizer.adapters.redis.health import server_health
+from optimizer.adapters.redis.states import DRAFT_LEASE_S, StateName, States
+from optimizer.counts.journal import STAMP_BYTES, stamp_frame
+from optimizer.counts.rows import owner_of
 from optimizer.errors import AdbanditError, OutOfStep
+from optimizer.stream.health import StoreHealth
 from optimizer.stream.ports import Partition
 from optimizer.stream.store import (
     Bookmark,
+    Commit,
     CommitResult,
-    Gap,
-    Lesson,
-    Offsets,
+    Events,
+    Lineage,
     OffsetUpdate,
+    ShardImage,
     StoredOffsets,
-    StoreHealth,
     Tail,
 )
 
-_pack_bookmark = struct.Struct(f"<16sI{ROW.itemsize}s").pack
+# How long a process goes on with the state that it last found to be live.
+LIVE_FOR_S = 1
+OUTCOMES = ("impression", "click", "conversion", "duplicate", "waiting")
+
+_BOOKMARK = struct.Struct(f"<I{STAMP_BYTES}s")
+_UNREAD = _BOOKMARK.pack(0, b"")
+_READ_ONLY = ("read", "image", "remembers")
 _DRAFT_GONE = "Another rebuild started, or Redis lost its data, while this one ran. Nothing was replaced."
 
 
 class RedisStore:
-    def __init__(self, client: redis.Redis, namespace: str, embedded: bool = False, draft: str = "") -> None:
-        self._client: Any = client
-        self._namespace = namespace
-        self._root = f"{namespace}:"
-        self._meta = f"{namespace}:meta"
-        self._embedded = embedded
-        self._draft = draft
-        sources = script_sources(embedded)
-        self._scripts = {name: client.register_script(source) for name, source in sources.items()}
+    def __init__(self, states: States, draft: StateName | None = None) -> None:
+        self._states, self.connection, self._draft = states, states.connection, draft
+        self._live: StateName | None = None
+        self._checked_at = -math.inf if draft is None else time.monotonic()
+        self._threads = ThreadPoolExecutor(64)
 
     @classmethod
-    def at(cls, url: str, namespace: str) -> "RedisStore":
-        return cls(connect(url), namespace)
+    def on(cls, connection: Connection, namespace: str) -> Self:
+        return cls(States(connection, namespace))
 
     @classmethod
-    def in_process(cls, namespace: str) -> "RedisStore":
-        return cls(connect_embedded(), namespace, embedded=True)
+    def at(cls, url: str, namespace: str) -> Self:
+        return cls.on(Connection(url), namespace)
 
-    def progress(self) -> StoredOffsets:
-        with translated(self._client):
-            state = self._state()
-            # A full Redis refuses transactions. Offsets that moved meanwhile fail the next commit's check.
-            together = self._client.pipeline(transaction=False)
-            for key in self._partition_keys(state):
-                together.hgetall(key)
-            *hashes, gaps = together.smembers(state + "gaps").execute()
-        learned, answered, clocks = map(_by_partition, hashes)
-        return StoredOffsets(learned, answered, clocks, [msgspec.json.decode(gap, type=Gap) for gap in sorted(gaps)])
+    @classmethod
+    def in_process(cls, namespace: str) -> Self:
+        return cls.on(Connection.embedded(), namespace)
 
-    def register(self, offsets: Mapping[Partition, Offsets]) -> None:
-        with translated(self._client):
-            self._create(self._client.hsetnx, "live")
-            state = self._state()
-            together = self._client.pipeline()
-            for partition, (learned, answered) in offsets.items():
-                together.hsetnx(state + "learned", _field(partition), learned)
-                if answered is not None:
-                    together.hsetnx(self._root + "answered", _field(partition), answered)
-            together.execute()
+    def offsets(self) -> StoredOffsets:
+        shards = self._shards(refresh=True)
+        with self.connection.client() as client:
+            answered = by_partition(client.hgetall(self._states.root + "answered").items())
+            stored = client.get(shards[0] + "lineage") if shards else None
+        found = self._run_on_all("offsets")
+        if not found:
+            old = self.format1()
+            learned, watermarks = old.offsets() if old else ({}, {})
+            by_shard: dict[Partition, tuple[int, ...]] = {partition: (offset,) for partition, offset in learned.items()}
+            return StoredOffsets(0, by_shard, answered, watermarks, Lineage(old.gaps() if old else ()))
+        offsets, times = ([by_partition(pairs(reply[which])) for reply in found] for which in (0, 1))
+        everywhere = [partition for partition in offsets[0] if all(partition in shard for shard in offsets)]
+        return StoredOffsets(
+            len(found),
+            {partition: tuple(shard[partition] for shard in offsets) for partition in everywhere},
+            answered,
+            {partition: min(shard.get(partition, 0) for shard in times) for partition in everywhere},
+            msgspec.json.decode(stored, type=Lineage) if stored else Lineage(),
+        )
 
-    def record_gap(self, gap: Gap) -> None:
-        with translated(self._client):
-            self._create(self._client.hsetnx, "live")
-            state = self._state()
-            together = self._client.pipeline().sadd(state + "gaps", msgspec.json.encode(gap))
-            if gap.cause == "recreated":
-                for key in (*self._partition_keys(state), self._root + "decisions"):
-                    together.hdel(key, _field(gap.partition))
-            together.execute()
+    def register(self, learned: Mapping[Partition, int]) -> None:
+        self._run_on_all("offsets", *chain.from_iterable((field_of(p), offset) for p, offset in learned.items()))
+
+    def forget(self, partition: Partition) -> None:
+        self._run_on_all("offsets", field_of(partition), "")
+        with self.connection.client() as client:
+            for name in ("answered", "decisions"):
+                client.hdel(self._states.root + name, field_of(partition))
+
+    def set_lineage(self, lineage: Lineage) -> None:
+        for shard in self._shards()[:1]:
+            with self.connection.client() as client:
+                client.set(shard + "lineage", msgspec.json.encode(lineage))
+
+    def commit(self, commits: Sequence[Commit]) -> CommitResult:
+        shards = self._shards()
+        replies = self._run("commit", shards, list(map(_arguments, commits))) if len(shards) == len(commits) else None
+        if not replies:
+            raise AdbanditError(_DRAFT_GONE) if self._draft else OutOfStep()
+        outcomes = Counter[str]()
+        for reply in replies:
+            outcomes.update(dict(zip(OUTCOMES, reply[2:], strict=True)))
+        clicked = [token.decode() for reply in replies for token in reply[0]]
+        overgrown = [(shard, token.decode()) for shard, reply in enumerate(replies) for token in reply[1]]
+        return CommitResult(outcomes, clicked, overgrown)
+
+    def answer(self, updates: Sequence[OffsetUpdate], decisions: Mapping[Partition, Sequence[bytes]]) -> None:
+        root = self._states.root
+        arguments: list[Any] = [root + "decisions"]
+        for partition, before, after, *_ in updates:
+            # Compressed, because they are most of what Redis would otherwise copy and write to disk.
+            packed = lz4.block.compress(b"\n".join(lines)) if (lines := decisions.get(partition)) else b""
+            arguments += field_of(partition), before, after, packed
+        if not self.connection.run(self._states.scripts["answer"], root + "answered", arguments):
+            raise OutOfStep
 
     def stored_decisions(self, partition: Partition) -> list[bytes]:
-        with translated(self._client):
-            packed = self._client.hget(self._root + "decisions", _field(partition))
+        with self.connection.client() as client:
+            packed = client.hget(self._states.root + "decisions", field_of(partition))
         lines: bytes = lz4.block.decompress(packed) if packed else b""
         return lines.splitlines()
 
-    def commit(self, moves: Sequence[OffsetUpdate], lessons: Mapping[str, Lesson]) -> CommitResult:
-        arguments: list[bytes | str | int] = [stamp_row(), len(moves)]
-        for partition, before, after, clock, decisions in moves:
-            offsets = ("" if offset is None else offset for offset in (*before, *after))
-            arguments += (_field(partition), *offsets, clock, _pack_decisions(decisions))
-        arguments.append(len(lessons))
-        for token, lesson in lessons.items():
-            arguments += (token, b"".join(lesson.rows), len(lesson.events))
-            for source, events in lesson.events.items():
-                packed = b"".join(events)
-                arguments += (xxh3_128_hexdigest(source.encode()) if source else "", packed, rows_of(packed))
-        reply = self._run("commit", *arguments)
-        if reply is None:
-            raise AdbanditError(_DRAFT_GONE) if self._draft else OutOfStep()
-        *counts, clicked, overgrown = reply
-        outcomes = dict(zip(("impression", "click", "duplicate", "waiting"), counts, strict=True))
-        return CommitResult(outcomes, [token.decode() for token in clicked], [token.decode() for token in overgrown])
+    def append(self, frames: Mapping[str, Sequence[bytes]]) -> None:
+        if shards := self._shards():
+            events = [Events(token, b"".join(some)) for token, some in frames.items()]
+            # Spread over the shards, as the impressions that answer them are.
+            chosen = secrets.choice(shards)
+            self._run(
+                "commit", shards, [_arguments(Commit(events=events if shard == chosen else ())) for shard in shards]
+            )
 
-    def append(self, rows: Mapping[str, Sequence[bytes]]) -> None:
-        self.commit([], {token: Lesson(rows=list(some)) for token, some in rows.items()})
-
-    def read(self, bookmarks: Mapping[str, Bookmark]) -> dict[str, Tail]:
-        reply = self._run("read", b"".join(_pack_bookmark(t.encode(), *mark) for t, mark in bookmarks.items()))
-        if reply is None:
-            return {token: Tail(b"", b"", Bookmark()) for token, mark in bookmarks.items() if mark.length}
-        return {
-            token.decode(): Tail(whole[0] if whole else None, rows, Bookmark(length, rows[-ROW.itemsize :]))
-            for token, length, rows, *whole in reply
+    def read(self, bookmarks: Mapping[str, Bookmark]) -> dict[str, list[Tail | None]] | None:
+        # A second try finds the state that has just taken the place of ours.
+        for _ in range(2):
+            shards = self._shards()
+            known = {t: marks if len(marks) == len(shards) else (b"",) * len(shards) for t, marks in bookmarks.items()}
+            wanted = [
+                b"".join(t.encode() + (marks[shard] or _UNREAD) for t, marks in known.items())
+                for shard in range(len(shards))
+            ]
+            if replies := self._run("read", shards, [[some] for some in wanted]):
+                break
+        else:
+            return None
+        # A bookmark from another number of shards counts for nothing, even in a shard that has no journal.
+        tails: dict[str, list[Tail | None]] = {
+            token: [Tail(b"", b"", _UNREAD)] * len(shards)
+            for token, marks in bookmarks.items()
+            if marks and len(marks) != len(shards)
         }
+        for shard, reply in enumerate(replies):
+            for token, length, frames, *whole in reply:
+                tail = Tail(whole[0] if whole else None, frames, _BOOKMARK.pack(length, frames[-STAMP_BYTES:]))
+                tails.setdefault(token.decode(), [None] * len(shards))[shard] = tail
+        return tails
 
-    def compact(self, token: str, bookmark: Bookmark, snapshot: bytes) -> Bookmark:
-        done = self._run("compact", token, *bookmark, snapshot)
-        return Bookmark(len(bookmark.stamp), bookmark.stamp) if done else bookmark
+    def compact(self, shard: int, token: str, bookmark: bytes, snapshot: bytes) -> bytes:
+        done = self._run("compact", self._shards()[shard : shard + 1], [(token, bookmark, snapshot)])
+        return _BOOKMARK.pack(STAMP_BYTES, bookmark[-STAMP_BYTES:]) if done == [1] else bookmark
 
-    def sweep(self, partitions: Collection[Partition], period: float, limit: int) -> bool:
-        return bool(self._run("sweep", stamp_row(), period, limit, len(partitions), *map(_field, partitions)))
+    def remembers(self, digests: bytes) -> list[bool]:
+        found = self._run_on_all("remembers", digests)
+        if not found:
+            raise OutOfStep
+        return list(map(any, zip(*found, strict=True)))
 
-    def draft(self) -> "RedisStore":
-        with translated(self._client):
-            self._state()
-            name = self._create(self._client.hset, "draft")
-        return RedisStore(self._client, self._namespace, self._embedded, name)
+    def sweep(self, partitions: Collection[Partition], limit: int) -> bool:
+        return any(self._run_on_all("sweep", stamp_frame(), limit, len(partitions), *map(field_of, partitions)) or ())
 
-    def promote(self) -> None:
-        with translated(self._client):
-            # The second test covers a call that succeeded and was then retried.
-            if not self._run("promote") and self._client.hget(self._meta, "live") != self._draft.encode():
-                raise AdbanditError(_DRAFT_GONE)
+    def tokens(self) -> set[str]:
+        shards = self._shards()
+        with self.connection.client() as client:
+            return {token.decode() for shard in shards for token in client.hvals(shard + "owners")}
+
+    def purge(self, tokens: Collection[str]) -> None:
+        self._run_on_all("purge", *chain.from_iterable((token, owner_of(token)) for token in tokens))
+
+    def images(self) -> list[ShardImage]:
+        if not (found := self._run_on_all("image")):
+            raise OutOfStep
+        return [_image(*reply) for reply in found]
+
+    def load(self, token: str, snapshot: bytes, marks: Mapping[bytes, bytes]) -> None:
+        shards = self._shards()
+        with self.connection.client() as client:
+            client.mset({f"{shards[0]}snapshot:{token}": snapshot, f"{shards[0]}journal:{token}": stamp_frame()})
+            for shard in shards:
+                client.hset(shard + "owners", owner_of(token).to_bytes(4, "little"), token)
+                if marks:
+                    client.hset(f"{shard}marks:{token}", mapping=marks)
+
+    def draft(self, purpose: str = "") -> "RedisStore":
+        return RedisStore(self._states, self._states.create(purpose))
+
+    def promote(self, replace: bool) -> bool:
+        assert self._draft is not None
+        promoted = self._states.promote(self._draft, replace)
+        if replace and not promoted:
+            raise AdbanditError(_DRAFT_GONE)
+        return promoted
+
+    def retire(self) -> None:
+        if self._live:
+            self._states.retire(self._live)
 
     def tidy(self) -> None:
-        with translated(self._client):
-            # Found first, so that a state created during the scan is never taken for an abandoned one.
-            found = {key.split(b":")[1] for key in self._client.scan_iter(f"{self._root}*:learned", count=5000)}
-            live, draft = self._client.hmget(self._meta, "live", "draft")
-            if draft == self._draft.encode():
-                self._client.hdel(self._meta, "draft")
-                draft = None
-            for generation in found - {live, draft}:
-                self._delete(f"{self._root}{generation.decode()}:*")
+        self._states.tidy(self._draft)
+
+    def format1(self, claim: bool = False) -> Format1Keys | None:
+        meta = self._states.meta()
+        if meta.live or not meta.format1:
+            return None
+        if claim:
+            self._states.claim_format1()
+        return Format1Keys(self.connection, f"{self._states.namespace}:{meta.format1}:")
 
     def erase(self) -> None:
-        with translated(self._client):
-            self._delete(f"{self._root}*")
+        self.connection.delete(f"{self._states.namespace}:*")
 
     def health(self) -> StoreHealth:
-        with translated(self._client):
-            ids = int(self._client.hget(self._state() + "table", "ids") or 0)
-            if self._embedded:
-                return StoreHealth("embedded", 0, 0, "noeviction", False, ids)
-            info = self._client.info()
-        return StoreHealth(
-            str(info["redis_version"]),
-            info["used_memory"],
-            info.get("maxmemory", 0),
-            info.get("maxmemory_policy", "noeviction"),
-            bool(info.get("aof_enabled")),
-            ids,
-        )
+        shards = self._shards(refresh=True)
+        with self.connection.client() as client:
+            ids = sum(int(client.hget(shard + "table", "ids") or 0) for shard in shards)
+        return server_health(self.connection, ids)
 
     def close(self) -> None:
-        self._client.close()
+        self._threads.shutdown(wait=False)
+        self.connection.close()
 
-    def _run(self, script: str, *arguments: bytes | str | float) -> Any:
-        with translated(self._client):
-            return self._scripts[script](args=(self._root, self._draft, *arguments))
+    def _shards(self, refresh: bool = False) -> list[str]:
+        """The prefix of each shard's keys, or none where there is no state."""
+        age = time.monotonic() - self._checked_at
+        if self._draft:
+            if age > DRAFT_LEASE_S / 10:
+                self._states.keep(self._draft)
+                self._checked_at = time.monotonic()
+            return self._states.prefixes(self._draft)
+        if refresh or age > LIVE_FOR_S or self._live is None:
+            self._live, self._checked_at = self._states.meta().live, time.monotonic()
+        return self._states.prefixes(self._live) if self._live else []
 
-    def _state(self) -> str:
-        """The prefix of this state's keys."""
-        found, live = self._client.hmget(self._meta, "format", "live")
-        if found is not None and found != FORMAT.encode():
-            raise unknown_format(found.decode(errors="replace"))
-        return f"{self._root}{self._draft or (live or b'none').decode()}:"
+    def _run_on_all(self, script: str, *arguments: Any) -> list[Any] | None:
+        shards = self._shards()
+        return self._run(script, shards, [arguments] * len(shards))
 
-    def _partition_keys(self, state: str) -> tuple[str, str, str]:
-        return state + "learned", self._root + "answered", state + "clocks"
+    def _run(self, script: str, shards: Sequence[str], arguments: Sequence[Sequence[Any]]) -> list[Any] | None:
+        """Each shard's reply, or None if any shard is gone or refuses."""
 
-    def _create(self, write: Any, role: str) -> str:
-        name = secrets.token_hex(4)
-        if not self._draft:
-            self._client.hsetnx(self._meta, "format", FORMAT)
-            write(self._meta, role, name)
-        return name
+        def run(shard: str, own: Sequence[Any]) -> Any:
+            return self.connection.run(self._states.scripts[script], shard + "table", own, script in _READ_ONLY)
 
-    def _delete(self, pattern: str) -> None:
-        keys = self._client.scan_iter(pattern, count=5000)
-        while some := list(islice(keys, 1000)):
-            self._client.unlink(*some)
-
-
-def _pack_decisions(decisions: Sequence[bytes]) -> bytes:
-    """Compressed, because they are most of what Redis would otherwise copy and write to disk."""
-    return lz4.block.compress(b"\n".join(decisions)) if decisions else b""
+        if len(shards) > 1:
+            calls = [self._threads.submit(run, *call) for call in zip(shards, arguments, strict=True)]
+            # All must have ended before a failure is raised, or one could still write while the worker recovers.
+            wait(calls)
+            replies = [call.result() for call in calls]
+        else:
+            replies = list(map(run, shards, arguments))
+        if not replies or None in replies:
+            self._checked_at = -math.inf
+            return None
+        return replies
 
 
-def _field(partition: Partition) -> str:
-    return f"{partition.topic} {partition.topic_id} {partition.number}"
+def _arguments(commit: Commit) -> list[Any]:
+    arguments: list[Any] = [stamp_frame(), int(commit.mode), len(commit.updates)]
+    for partition, *numbers in commit.updates:
+        arguments += field_of(partition), *numbers
+    arguments += len(commit.expiries), *chain.from_iterable(commit.expiries.items())
+    arguments.append(len(commit.trail))
+    for partition, offset, expiry in commit.trail:
+        arguments += f"{expiry} {field_of(partition)}", offset
+    arguments.append(len(commit.events))
+    for token, *packed in commit.events:
+        arguments += token, owner_of(token), *packed
+    return arguments
 
 
-def _by_partition(stored: dict[bytes, bytes]) -> dict[Partition, int]:
-    fields = ((field.decode().split(), offset) for field, offset in stored.items())
-    return {Partition(topic, topic_id, int(number)): int(offset) for (topic, topic_id, number), offset in fields}
+def _image(
+    learned: list[Any], watermarks: list[Any], trail: list[Any], waiting: bytes, stored: list[Any]
+) -> ShardImage:
+    oldest: dict[Partition, int] = {}
+    for field, offset in pairs(trail):
+        partition = partition_of(field.partition(b" ")[2])
+        oldest[partition] = min(oldest.get(partition, int(offset)), int(offset))
+    return ShardImage(
+        list(by_partition(pairs(learned)).items()),
+        list(by_partition(pairs(watermarks)).items()),
+        list(oldest.items()),
+        {token.decode(): (snapshot, journal) for token, snapshot, journal, _ in stored},
+        {token.decode(): dict(pairs(marks)) for token, _, _, marks in stored if marks},
+        waiting,
+    )

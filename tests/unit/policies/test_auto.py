@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from optimizer.counts.history import Clicked, History, Shown
-from optimizer.policies.auto.fit import beliefs_of, find_changes
-from optimizer.counts.timeline import timeline_of
 from optimizer.policies.auto.drops import suspect_drops
+from optimizer.policies.auto.fit import beliefs_of, find_changes
 from optimizer.policies.auto.policy import Auto
 from optimizer.policies.auto.pool import pool_of
 from optimizer.policies.auto.tally import tally_of
