@@ -11,10 +11,10 @@ from adbandit.api.live import Live
 from adbandit.api.publisher import Publisher
 from adbandit.api.replies import Refusal
 from monitoring.metrics.server import ServerMetrics
-from optimizer.counts.rows import pack_event
 from optimizer.encoding import DECODE_ERRORS, encode
 from optimizer.errors import Unusable
-from optimizer.events.admit import decode, explain, unknown_experiment
+from optimizer.events.admit import admit
+from optimizer.events.codecs import decode, explain
 from optimizer.events.messages import Click, Impression, Request
 from optimizer.limits import Name
 from optimizer.services import Services
@@ -100,9 +100,7 @@ class Traffic:
                 event = decode(value)
                 if not isinstance(event, Impression | Click):
                     raise Unusable("invalid_field", "`type` must be impression or click")
-                if event.experiment not in experiments:
-                    raise unknown_experiment(event.experiment)
-                pack_event(event, experiments[event.experiment], now_ms, now_ms)
+                admit(event, experiments, now_ms, now_ms)
             except Unusable as unusable:
                 return Refusal.of(unusable, f"Event [{index}]: " if is_list else "")
         return None
