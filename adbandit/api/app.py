@@ -1,8 +1,6 @@
 """The HTTP application: its routes, and the role that each needs."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.registry import Collector
@@ -16,21 +14,20 @@ from starlette.types import Receive, Scope, Send
 
 from adbandit.api.admin import AdminPages
 from adbandit.api.bodies import Headers, read_body
+from adbandit.api.delivery import Delivery
 from adbandit.api.guard import Guard, Role, refuse_other_sites
-from adbandit.api.live import Live
 from adbandit.api.manage import Management
+from adbandit.api.messages import MAX_EVENTS_BYTES
 from adbandit.api.openapi import description
 from adbandit.api.pages import page_routes, refusal_page
 from adbandit.api.replies import JSON, Refusal, json_response
 from adbandit.api.reports import Reports
 from adbandit.api.sign_in import sign_in_routes
-from adbandit.api.traffic import MAX_EVENTS_BYTES, Traffic
 from monitoring.page import Viewer
 from monitoring.report.report import Report
 from optimizer.limits import MAX_RECORD_BYTES
 from optimizer.services import Services
 
-FIRST_READ_S = 6
 # The probes, and tracking links, which carry a signature of their own.
 _UNGUARDED = ("/health", "/ready", "/t/")
 _FOR_PROGRAMS = ("/v1/", "/ofrep/", "/metrics", "/openapi.json", *_UNGUARDED)
@@ -52,20 +49,19 @@ class Application:
     def __init__(
         self,
         services: Services,
-        live: Live,
-        traffic: Traffic,
+        delivery: Delivery,
         guard: Guard,
         metrics: Collector,
         describe: Callable[[Report], None] = lambda _: None,
         more: Sequence[BaseRoute] = (),
     ) -> None:
         """The demo adds what its file knows to reports with `describe`, and its sample page with `more`."""
-        self._live, self._traffic, self._guard, self._metrics = live, traffic, guard, metrics
+        self._live, self._guard, self._metrics = delivery.live, guard, metrics
         self._posts = {
-            "/v1/decide": (traffic.decide, MAX_RECORD_BYTES),
-            "/v1/events": (traffic.accept, MAX_EVENTS_BYTES),
+            "/v1/decide": (delivery.decide, MAX_RECORD_BYTES),
+            "/v1/events": (delivery.accept, MAX_EVENTS_BYTES),
         }
-        reports, management = Reports(services, live, describe), Management(services, live)
+        reports, management = Reports(services, self._live, describe), Management(services, self._live)
         by_method = {"GET": reports.get, "HEAD": reports.get, "PUT": management.put, "DELETE": management.delete}
 
         async def experiment(request: Request) -> Response:
@@ -74,6 +70,7 @@ class Application:
         routes = [
             Route("/v1/experiments", reports.get_all),
             Route("/v1/experiments/{name:anything}", experiment, methods=list(by_method)),
+            *delivery.routes,
             *management.routes,
             *AdminPages(management, reports).routes,
             *page_routes(reports),
@@ -85,7 +82,7 @@ class Application:
             *more,
         ]
         handlers = dict.fromkeys((Refusal, HTTPException, ClientDisconnect), _refused)
-        self._others = Starlette(routes=routes, exception_handlers=handlers, lifespan=self._background)
+        self._others = Starlette(routes=routes, exception_handlers=handlers, lifespan=lambda _: delivery.running())
         # Its redirects are absolute, and would lose a proxy's prefix.
         self._others.router.redirect_slashes = False
 
@@ -127,22 +124,6 @@ class Application:
             refuse_other_sites(headers)
         viewer.may_change = guard.admit(headers, _role_needed(scope["path"], only_reads)) is Role.ADMIN
 
-    @asynccontextmanager
-    async def _background(self, _: Starlette) -> AsyncIterator[None]:
-        live = self._live
-        async with asyncio.TaskGroup() as tasks:
-            endless = [tasks.create_task(job) for job in (live.kafka.run(), live.redis.run(), live.keep_renewing())]
-            for publisher in self._traffic.publishers:
-                tasks.create_task(publisher.run())
-            # In this order, so that the first decisions already rest on the counts.
-            await live.kafka.refreshed(FIRST_READ_S)
-            await live.redis.refreshed(FIRST_READ_S)
-            yield
-            for task in endless:
-                task.cancel()
-            for publisher in self._traffic.publishers:
-                publisher.stop()
-
     def _scrape(self, _: Request) -> Response:
         return Response(generate_latest(self._metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -151,7 +132,7 @@ class Application:
 
     async def _ready(self, _: Request) -> Response:
         """Stays ready through an outage: a load balancer that dropped every server would blank every page."""
-        if not self._live.kafka.was_read:
+        if not self._live.is_ready:
             return PlainTextResponse("not ready\n", 503)
         return PlainTextResponse("ok\n" if self._live.is_fresh else "stale\n")
 

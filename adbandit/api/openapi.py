@@ -6,12 +6,13 @@ from typing import Any
 
 import msgspec
 
+from adbandit.api import links, ofrep
 from adbandit.api.manage import VERSION_TAG, AdOrExperiment, Changed, OneAd, WholeExperiment
+from adbandit.api.messages import Accepted, DecideRequest, Decisions
 from adbandit.api.replies import JSON, Problem
-from adbandit.api.traffic import Accepted, DecideRequest
 from monitoring.report.listing import Listed
 from monitoring.report.report import Report
-from optimizer.events.messages import Click, Decision, Impression
+from optimizer.events.messages import Click, Conversion, Decision, Impression
 from optimizer.experiments.experiment import Definition
 
 Json = dict[str, Any]
@@ -44,6 +45,11 @@ class _Builder:
         self.schemas |= named
         return {"description": summary, "content": {JSON: {"schema": schema}}}
 
+    def either(self, summary: str, *shapes: Any) -> Json:
+        """msgspec describes a union of structs only if they have tags."""
+        schemas = [self.body(shape, summary)["content"][JSON]["schema"] for shape in shapes]
+        return {"description": summary, "content": {JSON: {"schema": {"anyOf": schemas}}}}
+
     def operation(self, summary: str, reply: Json, *problems: int, sent: Any = None, **more: Any) -> Json:
         if sent:
             more["requestBody"] = self.body(sent, summary) | {"required": True}
@@ -61,7 +67,7 @@ class _Builder:
 @cache
 def description() -> Json:
     build = _Builder()
-    paths = _traffic(build) | _experiments(build) | _process(build)
+    paths = _traffic(build) | ofrep.PATHS | links.PATHS | _experiments(build) | _process(build)
     build.schemas["DecideRequest"]["required"].remove("type")
     return {
         "openapi": "3.1.0",
@@ -73,8 +79,8 @@ def description() -> Json:
 
 
 def _traffic(build: _Builder) -> Json:
-    event = Impression | Click
-    decision = build.body(Decision, "The decision, or no arm and a reason")
+    event = Impression | Click | Conversion
+    decision = build.either("The decision, or with `slots` one for each", Decision, Decisions)
     accepted = build.body(Accepted, "Kafka has them all")
     return {
         "/v1/decide": {"post": build.operation("Choose an ad", decision, 503, sent=DecideRequest)},

@@ -1,6 +1,8 @@
 """A server process: the HTTP application on a socket, alone or with the embedded demo behind it."""
 
 import logging
+import os
+import secrets
 import signal
 import socket
 from contextlib import suppress
@@ -13,16 +15,17 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.registry import Collector
 
 from adbandit.api.app import Application
+from adbandit.api.delivery import Delivery
 from adbandit.api.guard import Guard
+from adbandit.api.links import Links
 from adbandit.api.live import Live
-from adbandit.api.traffic import Traffic
+from adbandit.api.sample import sample_routes
 from adbandit.runtime.connect import connect
 from adbandit.runtime.connection import LimitedConnection
 from adbandit.runtime.demo import create_experiment, describe_replay
 from adbandit.runtime.process import report_readiness, tune_interpreter
 from adbandit.runtime.settings import Settings
 from adbandit.runtime.supervisor import SiblingMetrics, Supervisor
-from monitoring.metrics.server import ServerMetrics
 from monitoring.metrics.stored import StoredMetrics
 from monitoring.metrics.worker import WorkerMetrics
 from monitoring.report.report import Report
@@ -48,15 +51,16 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run_servers(settings: Settings, guard: Guard, listener: socket.socket, processes: int) -> None:
+    links = Links.configured(os.environ.get("ADBANDIT_PUBLIC_URL"), os.environ.get("ADBANDIT_SECRET"))
+
     def serve(supervisor: Connection | None) -> None:
         with connect(settings) as services:
             own = CollectorRegistry()
-            live = Live(services)
-            traffic = Traffic(services, live, ServerMetrics(own))
-            metrics = _scraped(services, live, own, supervisor)
-            _run(Application(services, live, traffic, guard, metrics), listener)
+            delivery = Delivery(services, own, links)
+            metrics = _scraped(services, delivery.live, own, supervisor)
+            _run(Application(services, delivery, guard, metrics), delivery.live, listener)
 
-    _announce(listener)
+    logger.info("Serving at %s/", _address_of(listener))
     if processes == 1:
         serve(None)
     else:
@@ -84,17 +88,17 @@ def serve_demo(
         if report.experiment == experiment.name:
             describe_replay(report, replay)
 
-    live = Live(services)
-    traffic = Traffic(services, live, ServerMetrics(own))
-    application = Application(services, live, traffic, guard, _scraped(services, live, own), describe)
+    address, delivery = _address_of(listener), Delivery(services, own, Links("", [secrets.token_hex()]))
+    metrics, sample = _scraped(services, delivery.live, own), sample_routes(services, delivery, address)
+    application = Application(services, delivery, guard, metrics, describe, sample)
     # `replace` gives the worker a catalog of its own.
     worker = Thread(target=loop.run, args=(replace(services), worker_metrics, stop))
     threads = Thread(target=send_traffic, daemon=True), worker
     for thread in threads:
         thread.start()
     try:
-        _announce(listener)
-        _run(application, listener)
+        logger.info("Serving at %s/ and a sample page with ads to click at %s/sample", address, address)
+        _run(application, delivery.live, listener)
     finally:
         stop.set()
         for thread in threads:
@@ -111,12 +115,12 @@ def _scraped(services: Services, live: Live, own: CollectorRegistry, supervisor:
     return scraped
 
 
-def _announce(listener: socket.socket) -> None:
+def _address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    logger.info("Serving at http://%s:%s/", f"[{host}]" if ":" in host else host, port)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _run(application: Application, listener: socket.socket) -> None:
+def _run(application: Application, live: Live, listener: socket.socket) -> None:
     config = uvicorn.Config(
         application,
         http=LimitedConnection,
@@ -134,3 +138,5 @@ def _run(application: Application, listener: socket.socket) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
+    if live.failure:
+        raise live.failure

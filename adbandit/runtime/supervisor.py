@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 EXCHANGE_S = 1
 RESTART_PAUSE_S = 1
+# The exit status of a process whose trouble another would meet too.
+NEEDS_AN_OPERATOR = 78
 
 
 class SiblingMetrics(Collector):
@@ -96,7 +98,8 @@ class Supervisor:
             with suppress(KeyboardInterrupt):
                 self._serve(pipe)
         except AdbanditError as error:
-            raise SystemExit(f"Error: {error}") from None
+            logger.error("%s", error)
+            raise SystemExit(NEEDS_AN_OPERATOR) from None
 
     def _answer(self, pipe: Connection) -> None:
         number, process = self._children[pipe]
@@ -106,8 +109,8 @@ class Supervisor:
         except (EOFError, OSError):
             del self._children[pipe]
             process.join()
-            if self._metrics.pop(number, None) is None:
-                raise AdbanditError(f"Server process {number} could not start.") from None
+            if self._metrics.pop(number, None) is None or process.exitcode == NEEDS_AN_OPERATOR:
+                raise AdbanditError(f"Server process {number} cannot run, so all have stopped.") from None
             logger.warning("Server process %d ended with status %s. Starting another.", number, process.exitcode)
             time.sleep(RESTART_PAUSE_S)
             self._start(number)
