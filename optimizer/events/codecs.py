@@ -1,6 +1,5 @@
 """Turns the bytes of one of adbandit's own messages into a message, or says why it cannot."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -11,7 +10,6 @@ from optimizer.encoding import DECODE_ERRORS
 from optimizer.errors import Unusable
 from optimizer.events.messages import Impression, Message, Request, Totals
 from optimizer.events.times import text_to_ms
-from optimizer.experiments.errors import suggestion
 from optimizer.experiments.experiment import Experiment
 from optimizer.experiments.names import composed, spelling
 from optimizer.limits import MAX_RECORD_BYTES
@@ -51,11 +49,7 @@ class Codec(Generic[M]):
             fields = msgspec.json.decode(value)
             message: M = msgspec.convert(tidied(fields) if isinstance(fields, dict) else fields, self._type)
         except DECODE_ERRORS as error:
-            unusable = explain(error)
-            if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", unusable.detail, re.DOTALL):
-                hint = suggestion(unknown[1], self._type.__struct_fields__)
-                unusable = Unusable("invalid_field", f"There is no field `{unknown[1]}`.{hint}")
-            raise unusable from None
+            raise explain(error) from None
         return message
 
 
@@ -68,6 +62,10 @@ def tidied(fields: dict[str, Any]) -> dict[str, Any]:
     fields |= {key: None for key in ("user", "order") if fields.get(key) == ""}
     if isinstance(eligible := fields.get("eligible"), list):
         fields["eligible"] = [name_text(arm) for arm in eligible]
+    # OpenFeature's metadata is flat, so it carries a decision's context as JSON text.
+    if isinstance(context := fields.get("context"), str):
+        with suppress(*DECODE_ERRORS):
+            fields["context"] = msgspec.json.decode(context)
     if isinstance(ts := fields.get("ts"), str):
         try:
             fields["ts"] = int(ts) if ts.isdigit() else text_to_ms(ts)

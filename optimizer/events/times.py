@@ -1,13 +1,25 @@
-"""Times as other programs write them."""
+"""Times as other programs write them. Each function returns epoch milliseconds, or raises ValueError."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from optimizer.limits import MIN_TS
+
+_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
+_from_iso = datetime.fromisoformat
 
 
 def text_to_ms(text: str, zone: tzinfo = UTC) -> int:
-    """Reads ISO 8601, also with a space for the T or " UTC" for the Z. Raises ValueError."""
-    return datetime_to_ms(datetime.fromisoformat(text.replace(" UTC", "Z")), zone)
+    """Reads ISO 8601, also with a space for the T or " UTC" for the Z. `zone` is for a time that names none."""
+    moment = _from_iso(text.replace(" UTC", "Z"))
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MILLISECOND
 
 
-def datetime_to_ms(moment: datetime, zone: tzinfo = UTC) -> int:
-    """`zone` is for a time that names none."""
-    return round((moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp() * 1000)
+def epoch_to_ms(number: float) -> int:
+    """Its size tells seconds from milli-, micro- and nanoseconds, for any time after 1973."""
+    if not 0 <= number < MIN_TS * 10**9:
+        raise ValueError(number)
+    if number < MIN_TS:
+        return round(number * 1000)
+    while number >= MIN_TS * 1000:
+        number //= 1000
+    return round(number)

@@ -50,13 +50,21 @@ def revised(last: ExperimentRevision, now_ms: int, summary: str, **fields: Any) 
     return Proposal(summary, revision, replaces=[last.key] * bool(last.changes or last.generation))
 
 
+def as_applied(experiments: Mapping[str, Experiment], name: str, definition: Definition) -> Experiment:
+    """The experiment's name, definition and retired ads as `apply` would leave them."""
+    name = spelling(name, experiments)
+    old = experiments.get(name)
+    definition = _respelled(definition, old)
+    listed = {*definition.arms, definition.fallback}
+    return Experiment(name, definition, tuple(arm for arm in (old.arms if old else ()) if arm not in listed))
+
+
 def define(catalog: Catalog, name: str, definition: Definition, now_ms: int) -> Proposal:
     old, last = catalog.experiments.get(name), catalog.last_revision(name)
-    definition = _respelled(definition, old)
-    new = Experiment(name, definition)
-    retired = [arm for arm in (old.arms if old else ()) if arm not in new.codes]
+    new = as_applied(catalog.experiments, name, definition)
+    definition = new.definition
     try:
-        _check(new, retired, old)
+        _check(new, old)
     except ValueError as error:
         raise Invalid(f"experiment {name!r}: {error}") from None
     summary = "; ".join(differences(old, definition))
@@ -75,7 +83,7 @@ def define(catalog: Catalog, name: str, definition: Definition, now_ms: int) -> 
     if old and old.definition.holdout != definition.holdout:
         fields["holdout_since"] = now_ms
     already = set(old.retired if old else ())
-    newly_retired = [Retired(name, last.generation, arm) for arm in retired if arm not in already]
+    newly_retired = [Retired(name, last.generation, arm) for arm in new.retired if arm not in already]
     return revised(last, now_ms, summary, **fields)._replace(retired=newly_retired)
 
 
@@ -118,7 +126,7 @@ def _respelled(definition: Definition, old: Experiment | None) -> Definition:
     )
 
 
-def _check(new: Experiment, retired: Sequence[str], old: Experiment | None) -> None:
+def _check(new: Experiment, old: Experiment | None) -> None:
     check_definition(new.definition)
     if (size := len(encode(new.definition))) > MAX_DEFINITION_BYTES:
         raise ValueError(f"its definition takes {size:,} bytes as JSON; the limit is {MAX_DEFINITION_BYTES:,}.")
@@ -130,7 +138,7 @@ def _check(new: Experiment, retired: Sequence[str], old: Experiment | None) -> N
                 f'on it. Keep {key} = "{before}", or start an experiment under a new name.'
             )
     owners: dict[int, str] = {}
-    for arm in (*retired, *new.arms):
+    for arm in (*new.retired, *new.arms):
         if (owner := owners.setdefault(arm_code(arm), arm)) != arm:
             raise ValueError(
                 f"the names {owner!r} and {arm!r} happen to have the same hash, so their counts would mix. "

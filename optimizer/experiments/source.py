@@ -15,7 +15,7 @@ MAX_PATH_DEPTH = 16
 FIELDS = {
     "impression": (
         *("id", "experiment", "arm", "ts", "user", "eligible", "slot"),
-        *("probability", "group", "decided_at", "audience", "sticky", "context"),
+        *("probability", "group", "decided_at", "audience", "sticky"),
     ),
     "click": ("id", "experiment", "ts", "value"),
     "conversion": ("id", "experiment", "ts", "value", "order"),
@@ -44,7 +44,7 @@ def check_mapping(source: Source) -> None:
     """Raises ValueError."""
     known = FIELDS[source.type]
     for field in source.fields:
-        if field not in known and not ("context" in known and field.startswith(CONTEXT) and field != CONTEXT):
+        if field not in known and not (source.type == "impression" and re.match(r"context\..", field)):
             hint = suggestion(field, known) or f" It has {', '.join(known)}."
             raise ValueError(f"`fields`: the type {source.type} has no field {field!r}.{hint}")
     for field in ("id", "arm"):
@@ -58,3 +58,5 @@ def check_mapping(source: Source) -> None:
         steps = steps_of(path)
         if not all(steps) or len(steps) > MAX_PATH_DEPTH:
             raise ValueError(f"{path!r} is not a path: write up to {MAX_PATH_DEPTH} keys with dots between them")
+        if any('"' in step or "\\" in step or not step.isprintable() for step in steps):
+            raise ValueError(f"{path!r} has a quote, a backslash or a control character in a key")
