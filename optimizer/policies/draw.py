@@ -14,7 +14,7 @@ Pick = Callable[[Sequence[float], float], int]
 
 BLOCK = 16
 POINTS = 2.0**64
-_MIXER = 0x9E3779B97F4A7C15
+_LOW_DIGITS = 2.0**37
 
 
 def points_of(ids: Iterable[str], seed: int) -> Iterator[float]:
@@ -39,16 +39,14 @@ def _pick_by_blocks(edges: Sequence[float], point: float) -> int:
     A change in one share moves the edges of all the ads after it. With one draw among a thousand narrow stretches,
     a small change would therefore give nearly every id another ad.
     """
-    place, bits = bisect(edges, point), int(point)
-    for width in (BLOCK * BLOCK, BLOCK):
-        if width < len(edges):
-            first = place - place % width
-            last = min(first + width, len(edges)) - 1
-            low, bits = edges[first - 1] if first else 0.0, (bits ^ bits >> 32) * _MIXER % 2**64
-            # Rounding may put the new point on the block's very end, where no ad's stretch begins.
-            if (inside := low + (edges[last] - low) * bits / POINTS) < edges[last]:
-                place = bisect(edges, inside, first, last)
-    return place
+    place, ads = bisect(edges, point), len(edges)
+    width = BLOCK if ads <= BLOCK * BLOCK else 2 * BLOCK
+    first = place - place % width
+    last = first + width - 1 if first + width <= ads else ads - 1
+    low, high = edges[first - 1] if first else 0.0, edges[last]
+    # The point's low digits are a second random number. Rounding may take it to the block's end, where no ad is.
+    inside = low + (high - low) * (point % _LOW_DIGITS / _LOW_DIGITS)
+    return bisect(edges, inside, first, last) if inside < high else place
 
 
 def count_spread(shares: Floats, count: int, rng: np.random.Generator) -> Ints:

@@ -12,7 +12,7 @@ from optimizer.counts.replica import Replica
 from optimizer.experiments.experiment import Experiment
 from optimizer.policies import POLICIES
 from optimizer.serving.fit import Fit
-from optimizer.serving.spread import Outstanding, SpreadFit
+from optimizer.serving.spread import SpreadFit
 from optimizer.stream.ports import Clock
 
 # A fit is renewed at this age, or once it has served this part of all impressions so far.
@@ -24,12 +24,11 @@ TIME_PART = 0.2
 
 
 def fit_of(experiment: Experiment, counts: Counts, now_ms: int, rng: np.random.Generator, last: Fit | None) -> Fit:
-    """`last` is the experiment's fit so far, from which another thread may still be drawing."""
     policy = POLICIES[experiment.definition.policy](evidence_of(counts, experiment.definition.reward, now_ms))
     last = last if last and last.experiment is experiment else None
     if policy.spreads_batch:
-        return SpreadFit(experiment, policy, last.outstanding if isinstance(last, SpreadFit) else Outstanding(rng))
-    fit = Fit(experiment, policy)
+        return SpreadFit(experiment, policy, last, rng)
+    fit = Fit(experiment, policy, last)
     fit.prepare(last)
     return fit
 

@@ -11,7 +11,7 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.policies.base import Policy
 from optimizer.policies.draw import draw_spread
 from optimizer.serving.fit import Fit
-from optimizer.serving.tables import Kind, tables_for
+from optimizer.serving.tables import Kind
 
 MOST_RETRIES_KNOWN = 4096
 
@@ -32,10 +32,10 @@ class SpreadFit(Fit):
 
     must_be_current = True
 
-    def __init__(self, experiment: Experiment, policy: Policy, outstanding: Outstanding) -> None:
-        super().__init__(experiment, policy)
-        self.outstanding = outstanding
-        self._in_evidence = outstanding.reported
+    def __init__(self, experiment: Experiment, policy: Policy, last: Fit | None, rng: np.random.Generator) -> None:
+        super().__init__(experiment, policy, last)
+        self.outstanding: Outstanding = last.outstanding if isinstance(last, SpreadFit) else Outstanding(rng)
+        self._in_evidence = self.outstanding.reported
 
     def draw(self, kinds: Sequence[Kind], ids: Sequence[str], now_ms: int) -> list[Decision]:
         decisions: dict[int, Decision] = {}
@@ -57,11 +57,11 @@ class SpreadFit(Fit):
         return now - before
 
     def _spread(self, kind: Kind, ids: list[str], now_ms: int) -> list[Decision]:
-        ((_, table),) = tables_for(self.experiment, self._current(), [kind], len(ids))
+        ((_, table),) = self._maker.tables(self._current(), [kind], len(ids))
         if len(ids) == 1 or not table.group:
             decisions = self._draw_from([table] * len(ids), ids, now_ms)
         else:
-            places = draw_spread(np.asarray(table.shares[: len(table.arms)]), len(ids), self.outstanding.rng).tolist()
+            places = draw_spread(np.asarray(table.shares), len(ids), self.outstanding.rng).tolist()
             name, drawn = self.experiment.name, zip(ids, places, strict=True)
             decisions = [Decision(name, id, table.arms[at], table.shares[at], "bandit", now_ms) for id, at in drawn]
         if table.group:

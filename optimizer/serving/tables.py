@@ -1,14 +1,16 @@
 """Shares for many kinds of request at once, in the form that a draw needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress, repeat
+from math import ceil
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from optimizer.arrays import Bools, Floats
+from optimizer.arrays import Bools, Floats, Ints
 from optimizer.events.messages import Group
 from optimizer.events.visitors import CELL, value_code, value_text
 from optimizer.experiments.experiment import Experiment
@@ -24,8 +26,6 @@ Kind = tuple[bool, Eligible, frozenset[str], Values]
 
 # The policy is asked for at most this many shares in one call, which keeps its arrays in the processor's cache.
 MOST_AT_ONCE = 30_000
-# A list with at most this part of the ads is not worth a row as wide as all of them.
-SHORT_LIST = 0.25
 
 
 class Table(Struct, gc=False):
@@ -41,108 +41,112 @@ class Table(Struct, gc=False):
 NOTHING = Table((), (), (), pick_for(0), None)
 
 
-def open_columns(experiment: Experiment, eligible: Eligible, barred: frozenset[str]) -> list[int]:
-    """The ads that a request may get, in the experiment's order."""
-    active = experiment.active_columns
-    names = active.keys() if eligible is None else active.keys() & eligible
-    return sorted(map(active.__getitem__, names - barred if barred else names))
+class TableMaker:
+    """For one definition. An ad's column is its place in `experiment.arms`."""
 
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._arms = experiment, experiment.arms
+        self._names = np.array(experiment.arms, object)
+        self._active = np.isin(np.arange(len(self._arms)), list(experiment.active_columns.values()))
+        self._places = [experiment.features.index(feature) for feature in experiment.definition.context]
 
-def tables_for(
-    experiment: Experiment, policy: Policy, kinds: Sequence[Kind], batch: int
-) -> Iterator[tuple[Kind, Table]]:
-    width = len(experiment.arms)
-    columns_of = {rules: open_columns(experiment, *rules) for rules in {kind[1:3] for kind in kinds}}
-    # By whether they are held out, and whether their lists are short.
-    alike: dict[tuple[bool, bool], tuple[list[Kind], list[list[int]]]] = {}
-    for kind in kinds:
-        if columns := columns_of[kind[1:3]]:
-            is_short = width > BLOCK and len(columns) <= SHORT_LIST * width
-            together, lists = alike.setdefault((kind[0], is_short), ([], []))
-            together.append(kind)
-            lists.append(columns)
+    def tables(self, policy: Policy, kinds: Sequence[Kind], batch: int) -> Iterator[tuple[Kind, Table]]:
+        """In any order. A short list gets a table of its own ads alone, so that its cost is not that of all ads."""
+        width = len(self._arms)
+        longest_short = max(BLOCK, width // 8) if width > BLOCK else -1
+        # By whether they are held out, and the blocks in a short list: a draw must not depend on the rest of a batch.
+        alike: dict[tuple[bool, int], list[Kind]] = {}
+        for kind in kinds:
+            blocks = ceil(len(kind[1]) / BLOCK) if kind[1] and len(kind[1]) <= longest_short else 0
+            alike.setdefault((kind[0], blocks), []).append(kind)
+        for (held_out, blocks), together in alike.items():
+            make, step = self._short if blocks else self._full, MOST_AT_ONCE // (blocks * BLOCK or width) + 1
+            for first in range(0, len(together), step):
+                yield from make(None if held_out else policy, together[first : first + step], batch)
+
+    def masks(self, kinds: Sequence[Kind], width: int) -> Bools:
+        """Which ads each kind may get. The counts may have more columns than the experiment has ads."""
+        # One more column takes the names that are not ours.
+        masks, other = np.zeros((len(kinds), width + 1), np.bool_), width
+        masks[[kind[1] is None for kind in kinds], : len(self._arms)] = self._active
+        named: dict[bool, list[Collection[str]]] = {True: [k[1] or () for k in kinds], False: [k[2] for k in kinds]}
+        for allowed, lists in named.items():
+            if any(lists):
+                masks[np.arange(len(kinds)).repeat(list(map(len, lists))), self._columns(lists, other)] = allowed
+        return masks[:, :width]
+
+    def _full(self, policy: Policy | None, kinds: list[Kind], batch: int) -> Iterator[tuple[Kind, Table]]:
+        """The holdout has no policy."""
+        arms, floor = self._arms, self._experiment.definition.min_share
+        eligible = self.masks(kinds, len(policy.evidence.pending) if policy else len(arms))
+        empty, kinds, eligible, _ = _without_empty(kinds, eligible, eligible)
+        if not kinds:
+            return empty
+        if policy:
+            shares = traffic_shares(policy, eligible, batch, min_share=floor, cells=self._cells(kinds))[:, : len(arms)]
         else:
-            yield kind, NOTHING
-    for (held_out, is_short), (together, lists) in alike.items():
-        step = MOST_AT_ONCE // (max(map(len, lists)) if is_short else width) + 1
-        make = _short_tables if is_short else _full_tables
-        for first in range(0, len(together), step):
-            some = together[first : first + step]
-            cells = None if held_out else _cells(experiment, some)
-            tables = make(experiment, None if held_out else policy, lists[first : first + step], cells, batch)
-            yield from zip(some, tables, strict=True)
+            shares = normalised(eligible)
+        return chain(empty, zip(kinds, _tables(repeat(arms), shares, policy), strict=True))
+
+    def _short(self, policy: Policy | None, kinds: list[Kind], batch: int) -> Iterator[tuple[Kind, Table]]:
+        other = len(self._arms)
+        lists = [[arm for arm in listed or () if arm not in barred] if barred else listed or () for _, listed, barred, _ in kinds]
+        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+        columns = np.full((len(lists), max(len(kind[1] or ()) for kind in kinds)), other)
+        columns[np.arange(columns.shape[1]) < lengths[:, None]] = self._columns(lists, other)
+        # In order, so that the draw doesn't depend on the order of the list, and an ad listed twice counts once.
+        columns.sort()
+        eligible = columns < other
+        eligible[:, 1:] &= columns[:, 1:] != columns[:, :-1]
+        empty, kinds, eligible, columns = _without_empty(kinds, eligible, columns * eligible)
+        if not kinds:
+            return empty
+        if policy:
+            among = policy.shares_among(columns, eligible, batch, self._cells(kinds))
+            shares = with_floor(among, eligible, self._experiment.definition.min_share)
+        else:
+            shares = normalised(eligible)
+        return chain(empty, zip(kinds, _tables(self._names[columns].tolist(), shares, policy), strict=True))
+
+    def _columns(self, lists: Sequence[Collection[str]], other: int) -> Ints:
+        """Of all the lists' names in turn. One that is not in rotation gets `other`."""
+        return np.fromiter(map(self._experiment.active_columns.get, chain.from_iterable(lists), repeat(other)), np.int64)
+
+    def _cells(self, kinds: Sequence[Kind]) -> NDArray[np.void] | None:
+        if not kinds[0][3]:
+            return None
+        cells, columns = np.zeros(len(kinds), CELL), zip(*[kind[3] for kind in kinds], strict=False)
+        features = self._experiment.definition.context
+        codes = [list(map(_code, repeat(feature), values)) for feature, values in zip(features, columns, strict=False)]
+        cells["context"].T[self._places] = codes
+        return cells
 
 
-def masks_of(lists: list[list[int]], width: int) -> Bools:
-    """Many kinds differ only in their features, and share one list."""
-    distinct = {id(columns): columns for columns in lists}
-    masks = np.zeros((len(distinct), width), np.bool_)
-    rows = np.arange(len(distinct)).repeat(list(map(len, distinct.values())))
-    masks[rows, list(chain.from_iterable(distinct.values()))] = True
-    if len(distinct) == len(lists):
-        return masks
-    row_of = {key: row for row, key in enumerate(distinct)}
-    return masks[[row_of[id(columns)] for columns in lists]]
+def _without_empty(
+    kinds: list[Kind], eligible: Bools, more: NDArray[Any]
+) -> tuple[Iterator[tuple[Kind, Table]], list[Kind], Bools, NDArray[Any]]:
+    """Sets aside the kinds that may get no ad, since a policy needs one at least."""
+    possible = eligible.any(-1)
+    if all(keep := possible.tolist()):
+        return iter(()), kinds, eligible, more
+    empty = ((kind, NOTHING) for kind, kept in zip(kinds, keep, strict=True) if not kept)
+    return empty, list(compress(kinds, keep)), eligible[possible], more[possible]
 
 
-def _full_tables(
-    experiment: Experiment, policy: Policy | None, lists: list[list[int]], cells: NDArray[np.void] | None, batch: int
-) -> list[Table]:
-    """With a place for each of the experiment's ads. The holdout has no policy."""
-    arms, eligible = experiment.arms, masks_of(lists, len(policy.evidence.pending) if policy else len(experiment.arms))
-    if policy:
-        shares = traffic_shares(policy, eligible, batch, min_share=experiment.definition.min_share, cells=cells)
-    else:
-        shares = normalised(eligible)
-    shares = _probabilities(shares[:, : len(arms)])
-    pick, group = pick_for(len(arms)), _group(policy)
-    return [
-        Table(arms, row, edges, pick, group) for row, edges in zip(_rows(shares), _rows(edges_of(shares)), strict=True)
-    ]
-
-
-def _short_tables(
-    experiment: Experiment, policy: Policy | None, lists: list[list[int]], cells: NDArray[np.void] | None, batch: int
-) -> list[Table]:
-    """With places only for the ads in each list."""
-    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-    eligible = np.arange(lengths.max()) < lengths[:, None]
-    columns = np.zeros(eligible.shape, np.int64)
-    columns[eligible] = list(chain.from_iterable(lists))
-    if policy:
-        among = policy.shares_among(columns, eligible, batch, cells)
-        shares = _probabilities(with_floor(among, eligible, experiment.definition.min_share))
-    else:
-        shares = normalised(eligible)
-    name_of, group = experiment.arms.__getitem__, _group(policy)
-    return [
-        Table(list(map(name_of, listed)), row, edges[: len(listed)], pick_for(len(listed)), group)
-        for listed, row, edges in zip(lists, _rows(shares), _rows(edges_of(shares)), strict=True)
-    ]
-
-
-def _group(policy: Policy | None) -> Group:
-    return "bandit" if policy else "holdout"
-
-
-def _probabilities(shares: Floats) -> Floats:
-    """A decision comes back as an impression, which refuses a probability that rounding took past 1."""
-    return np.minimum(shares, 1, dtype=np.float64, order="C")
+def _tables(arms: Iterable[Sequence[str]], shares: Floats, policy: Policy | None) -> Iterator[Table]:
+    # A decision comes back as an impression, which refuses a probability that rounding took past 1.
+    shares = np.minimum(shares, 1, dtype=np.float64, order="C")
+    pick, group = repeat(pick_for(shares.shape[-1])), repeat("bandit" if policy else "holdout")
+    return map(Table, arms, _rows(shares), _rows(edges_of(shares)), pick, group)
 
 
 def _rows(table: Floats) -> Sequence[Sequence[float]]:
-    """Lists are the quickest to search, but a long one takes longer to make than all its draws together."""
-    return table.tolist() if table.shape[-1] <= BLOCK else [row.data for row in table]  # type: ignore[no-any-return]
-
-
-def _cells(experiment: Experiment, kinds: Sequence[Kind]) -> NDArray[np.void] | None:
-    if not any(kind[3] for kind in kinds):
-        return None
-    declared = experiment.definition.context
-    codes = [list(map(_code, declared, kind[3] or [None] * len(declared))) for kind in kinds]
-    cells = np.zeros(len(kinds), CELL)
-    cells["context"][:, list(map(experiment.features.index, declared))] = codes
-    return cells
+    """A list is the quickest to search, but for many or long rows views are quicker to make and to fetch."""
+    if table.size <= BLOCK * BLOCK:
+        rows: list[list[float]] = table.tolist()
+        return rows
+    flat, width = table.reshape(-1).data, table.shape[-1]
+    return [flat[first : first + width] for first in range(0, table.size, width)]
 
 
 @lru_cache(2**14, typed=True)
