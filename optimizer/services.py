@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from optimizer.events.avro import Registry
 from optimizer.experiments.catalog import Catalog
 from optimizer.stream.delivery import DeliveryStore
 from optimizer.stream.ports import Clock, Log, Partition
@@ -21,6 +22,7 @@ class Services:
     topics: Topics
     clock: Clock
     delivery: DeliveryStore
+    registry: Registry | None = None
 
     def __post_init__(self) -> None:
         self.catalog = Catalog(self.log, self.topics.experiments)
@@ -51,3 +53,5 @@ class Services:
         self.catalog.close()
         self.log.close()
         self.store.close()
+        if self.registry:
+            self.registry.close()

@@ -43,12 +43,17 @@ class SchemaRegistry:
             raise AdbanditError(f"{ca_file} holds no certificate for the schema registry: {error}") from None
         headers = urllib3.make_headers(basic_auth=login or None, basic_auth_encoding="utf-8")
         self._http = urllib3.PoolManager(headers=headers, timeout=TIMEOUT_S, retries=False, ssl_context=tls)
+        # An id's schema never changes, so a registry that is away holds up only the schemas that are new.
+        self._known: dict[int, list[str] | None] = {}
 
     def schemas(self, schema_id: int) -> list[str] | None:
-        answer = self._get(f"/schemas/ids/{schema_id}")
-        if answer.schema is None or answer.schema_type not in (None, "AVRO"):
-            return None
-        return [*self._referred_to(answer, set()), answer.schema]
+        if schema_id not in self._known:
+            answer = self._get(f"/schemas/ids/{schema_id}")
+            if answer.schema is None:
+                return None
+            is_avro = answer.schema_type in (None, "AVRO")
+            self._known[schema_id] = [*self._referred_to(answer, set()), answer.schema] if is_avro else None
+        return self._known[schema_id]
 
     def close(self) -> None:
         self._http.clear()

@@ -13,12 +13,13 @@ from optimizer.counts.packing import Array, Packed, expiry_after, shard_of
 from optimizer.counts.replica import Replica
 from optimizer.encoding import encode
 from optimizer.events.messages import Event
+from optimizer.events.sources import source_codec
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
 from optimizer.services import Services
 from optimizer.stream.ports import Partition, Records, Writer
 from optimizer.stream.store import Commit, CommitResult, Events, Mode, OffsetUpdate, Store, StoredOffsets
 from optimizer.stream.topic_writer import TopicWriter
-from optimizer.worker.batch import Batch, Codec, Rules, watermark_of
+from optimizer.worker.batch import Batch, Rules, watermark_of
 from optimizer.worker.cursor import Cursor
 
 IDS_PER_SWEEP = 5000
@@ -40,7 +41,7 @@ class Learner:
         self._longest_horizon_ms = UNCLAIMED.horizon_ms
 
     def start(self, cursors: dict[Partition, Cursor], stored: StoredOffsets) -> None:
-        codecs: dict[str, Codec] = {}
+        codecs = {name: source_codec(each, self._services.registry) for name, each in self._catalog.sources.items()}
         self.cursors, self._shards, self._old_digests_until = cursors, stored.shards, stored.lineage.old_digests_until
         self._rules = Rules({}, codecs, stored.lineage.remembers_from)
 
