@@ -1,61 +1,66 @@
 """An experiment's report."""
 
-import math
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
+from monitoring.report.arms import ArmReport, arm_reports, total_reward
+from monitoring.report.findings import Audience, Feature, Outlier, audiences_of, features_of, outliers_of
+from monitoring.report.notices import notices_of
+from optimizer.arrays import Floats
 from optimizer.counts.counts import Counts
-from optimizer.counts.evidence import Evidence, evidence_of
+from optimizer.counts.evidence import evidence_of
+from optimizer.counts.outliers import tamed
 from optimizer.counts.replica import Replica
 from optimizer.experiments.experiment import UNCLAIMED, Experiment, Reward
 from optimizer.services import Services
-from optimizer.serving.decide import serving_shares
-from optimizer.stats.lift import Z_95, Lift, lift_over_holdout
-from optimizer.stats.verdict import even_split_reward, likeliest_best, winner
-from optimizer.stream.progress import describe_losses
+from optimizer.serving.decider import serving_shares
+from optimizer.stats.lift import Lift, NoLift, lift_over_holdout
+from optimizer.stats.verdict import NoGain, NoWinner, Verdict, judge
 from optimizer.stream.store import Gap
 
-
-class ArmReport(Struct):
-    """`share` is of all impressions so far, and `probability` the share being served now."""
-
-    arm: str
-    impressions: int
-    clicks: int
-    reward: float
-    ctr: float
-    share: float
-    ctr_low: float
-    ctr_high: float
-    probability: float
-    status: Literal["active", "paused", "retired", "fallback"]
+__all__ = ["ArmReport", "Report", "Timeline", "build_report", "fetch_report"]
 
 
 class Report(Struct):
+    """docs/report.md describes each field."""
+
     experiment: str
     policy: str
     impressions: int
     clicks: int
+    conversions: int
+    value: float
     reward: float
     best_arm: str | None
     winner: str | None
+    no_winner: NoWinner | None
+    most_lost: float | None
+    better_stopped: list[str]
+    ranked_since: datetime | None
     arms: list[ArmReport]
+    features: list[Feature]
+    audiences: list[Audience]
+    outliers: list[Outlier]
     events: dict[str, int]
     maximises: Reward
     archived: bool
     holdout: float
-    # An estimate of what an even split over the ads running at each time would have earned.
-    even_split_reward: float
+    even_split_reward: float | None
+    no_gain: NoGain | None
     lift: Lift | None
-    # Rejected records that name no known experiment.
+    no_lift: NoLift | None
+    # These two are the namespace's, and the same in every report.
     namespace_rejected: int
-    # Set where Kafka's retention has cost records: the counts are complete from this time on.
+    namespace_skipped: int
     counted_since: datetime | None
     notices: list[str]
+    # For a replayed file: its name, and whether its rows had times.
+    file: str | None = None
+    dated: bool = True
 
 
 class Timeline(Struct):
@@ -65,93 +70,87 @@ class Timeline(Struct):
     ends: list[int]
     impressions: list[list[float]]
     cumulative_reward: list[float]
+    # Empty where the report has no even split.
     cumulative_even_split: list[float]
+    # What the report was made from, for the tables by day, slot and feature.
+    experiment: Experiment
+    counts: Counts
 
 
 def fetch_report(services: Services, experiment: Experiment) -> tuple[Report, Timeline]:
     replica = Replica(services.store)
     replica.fetch([experiment, UNCLAIMED])
-    gaps = services.store.offsets().lineage.gaps
-    rejected = replica.counts(UNCLAIMED).uncounted["rejected"]
-    return build_report(experiment, replica.counts(experiment), services.now_ms(), gaps, rejected)
+    gaps, unclaimed = services.store.offsets().lineage.gaps, replica.counts(UNCLAIMED).events
+    return build_report(experiment, replica.counts(experiment), services.now_ms(), gaps, unclaimed)
 
 
 def build_report(
-    experiment: Experiment, counts: Counts, now_ms: int, gaps: Sequence[Gap] = (), namespace_rejected: int = 0
+    experiment: Experiment, counts: Counts, now_ms: int, gaps: Sequence[Gap] = (), unclaimed: Counter[str] | None = None
 ) -> tuple[Report, Timeline]:
-    definition, history = experiment.definition, counts.history
-    valued = definition.reward == "value"
-    evidence = evidence_of(counts, definition.reward, now_ms)
-    arms = arm_reports(experiment, counts, evidence, serving_shares(experiment, counts, now_ms))
-    # An archived experiment serves nothing, but still has a best ad.
-    contenders = np.array([arm.status == "active" for arm in arms])
-    judged = (contenders & (evidence.impressions > 0)).any()
-    won = winner(evidence, contenders) if judged else None
-    best = likeliest_best(evidence, contenders) if judged and won is None else won
-    even_split = even_split_reward(evidence, contenders).tolist() if len(history.starts) else []
-    since = max((gap.resumed_at for gap in gaps if gap.cause == "expired"), default=None)
-    counted_since = None if since is None else datetime.fromtimestamp(since // 1000, UTC)
-    notices = [describe_losses(gaps)] if gaps else []
-    if counted_since:
-        notices.append(f"The counts are complete only since {counted_since:%Y-%m-%d %H:%M:%S} UTC.")
+    definition, history, unclaimed = experiment.definition, counts.history, unclaimed or Counter()
+
+    arms = arm_reports(experiment, counts, serving_shares(experiment, counts, now_ms), now_ms)
+    names, evidence = [arm.arm for arm in arms], evidence_of(counts, definition.reward, now_ms)
+    tame, compared = tamed(evidence), np.array([arm.status != "fallback" for arm in arms])
+    # An ad stays in the contest after its flight or budget, and so do those of an archived experiment.
+    contenders = [arm.status == "active" and (arm.impressions > 0 or not _cannot_run(arm)) for arm in arms]
+    verdict = judge(counts, evidence, tame, np.array(contenders), compared)
+    for column, standing in verdict.standings.items():
+        arms[column].standing = standing
+    earned = {"click": history.clicks, "conversion": history.conversions, "value": history.reward}[definition.reward]
+    even_split = _even_split(counts, verdict, earned @ compared, earned.sum(1))
+    lift, no_lift = lift_over_holdout(experiment, counts)
+    outliers = outliers_of(evidence, tame, names)
+    counted_since = _time(max((gap.resumed_at for gap in gaps if gap.cause == "expired"), default=None))
     report = Report(
         experiment=experiment.name,
         policy=definition.policy,
         impressions=sum(arm.impressions for arm in arms),
         clicks=sum(arm.clicks for arm in arms),
+        conversions=sum(arm.conversions for arm in arms),
+        value=round(sum(arm.value for arm in arms), 6),
         reward=total_reward(arms),
-        best_arm=None if best is None else arms[best].arm,
-        winner=None if won is None else arms[won].arm,
+        best_arm=None if verdict.best is None else names[verdict.best],
+        winner=None if verdict.winner is None else names[verdict.winner],
+        no_winner=verdict.no_winner,
+        most_lost=verdict.most_lost,
+        better_stopped=[names[column] for column in verdict.better],
+        ranked_since=_time(verdict.since),
         arms=arms,
+        features=features_of(experiment, verdict),
+        audiences=audiences_of(experiment, counts, verdict, names),
+        outliers=outliers,
         events=counts.uncounted,
         maximises=definition.reward,
         archived=experiment.archived,
         holdout=definition.holdout,
-        even_split_reward=even_split[-1] if even_split else 0,
-        lift=lift_over_holdout(counts, valued),
-        namespace_rejected=namespace_rejected,
+        even_split_reward=even_split[-1] if even_split else None,
+        no_gain=verdict.no_gain,
+        lift=lift,
+        no_lift=no_lift,
+        namespace_rejected=unclaimed["rejected"],
+        namespace_skipped=unclaimed["skipped"],
         counted_since=counted_since,
-        notices=notices,
+        notices=list(notices_of(experiment, counts, outliers, no_lift, gaps, counted_since)),
     )
-    earned = (history.reward if valued else history.clicks).sum(-1).cumsum().tolist()
-    return report, Timeline(
-        history.starts.tolist(), history.ends.tolist(), history.impressions.tolist(), earned, even_split
-    )
+    starts, ends, shown = (series.tolist() for series in (history.starts, history.ends, history.impressions))
+    return report, Timeline(starts, ends, shown, earned.sum(1).cumsum().tolist(), even_split, experiment, counts)
 
 
-def arm_reports(
-    experiment: Experiment, counts: Counts, evidence: Evidence, serving: dict[str, float]
-) -> list[ArmReport]:
-    # Counts outlive their names if the definitions topic is lost. Applying the file again restores them.
-    names = (
-        *experiment.arms,
-        *(f"(unnamed {code:x})" for code in counts.codes[len(experiment.arms) :].tolist()),
-    )
-    impressions, clicks = (column.astype(np.int64).tolist() for column in (evidence.impressions, evidence.clicks))
-    rewards = [round(reward, 6) for reward in evidence.reward.tolist()] if evidence.valued else clicks
-    everything = max(sum(impressions), 1)
-    return [
-        ArmReport(
-            name,
-            shown,
-            clicked,
-            reward,
-            clicked / max(shown, 1),
-            shown / everything,
-            *_wilson_interval(clicked, shown),
-            serving.get(name, 0.0),
-            experiment.status_of(name),
-        )
-        for name, shown, clicked, reward in zip(names, impressions, clicks, rewards, strict=True)
-    ]
+def _cannot_run(arm: ArmReport) -> bool:
+    return arm.not_served in ("not_started", "ended", "budget_spent")
 
 
-def total_reward(arms: Sequence[ArmReport]) -> float:
-    return round(sum(arm.reward for arm in arms), 6)
+def _even_split(counts: Counts, verdict: Verdict, contested: Floats, earned: Floats) -> list[float]:
+    """Cumulative, for each bucket of the history. What the fallback earned is the same either way."""
+    if verdict.even_split is None:
+        return []
+    real, even = np.pad(verdict.even_split.cumsum(1), ((0, 0), (1, 0))) / verdict.even_split[0].sum()
+    # The verdict's periods are not the history's buckets, so they are matched by how much of the reward had come.
+    evenly = np.interp(contested.cumsum() / (contested.sum() or 1), real, even) * contested.sum()
+    cumulative: list[float] = (evenly + (earned - contested).cumsum()).tolist()
+    return cumulative
 
 
-def _wilson_interval(clicks: int, impressions: int) -> tuple[float, float]:
-    weight = impressions + Z_95**2
-    middle = (clicks + Z_95**2 / 2) / weight
-    spread = Z_95 * math.sqrt(clicks * (impressions - clicks) / max(impressions, 1) + Z_95**2 / 4) / weight
-    return max(middle - spread, 0.0) if clicks else 0.0, min(middle + spread, 1.0)
+def _time(epoch_ms: int | None) -> datetime | None:
+    return None if epoch_ms is None else datetime.fromtimestamp(epoch_ms // 1000, UTC)

@@ -1,40 +1,30 @@
-"""The counts of the bandit and of the holdout, period by period."""
+"""The counts of the bandit and of the holdout, by period and by lot of users."""
 
 from typing import Self
 
 import numpy as np
 
 from optimizer.arrays import Floats, Ints
-from optimizer.counts.facts import GROUPS, Arrays, Facts
-from optimizer.counts.history import History
-
-# The groups are compared within periods of this length, or longer ones once they are old.
-PERIOD_MS = 600_000
+from optimizer.counts.comparisons import Comparisons, Keys
+from optimizer.counts.facts import GROUPS, NO_LOT, Facts
+from optimizer.events.visitors import LOTS
 
 
-class Groups:
-    """`history` and `squares` have a column for each of GROUPS."""
+class Groups(Comparisons):
+    """Compares groups in place of ads, and includes the repeats of sticky ads."""
 
-    def __init__(self) -> None:
-        self.history = History(len(GROUPS))
-        self.squares: Floats = np.zeros(len(GROUPS))
+    WIDTH = 3
 
-    def add(self, facts: Facts) -> None:
-        self.history.add_facts(facts._replace(arm=facts.group, shown_at=facts.shown_at // PERIOD_MS * PERIOD_MS))
-        np.add.at(self.squares, facts.group, facts.squares)
-
-    def merge(self, other: Self) -> None:
-        self.history.merge(other.history)
-        self.squares += other.squares
+    def table(self) -> Floats:
+        """Of shape (measures, periods, groups, lots + 1). The last lot holds imported totals, which name no user."""
+        self.folded()
+        table = np.zeros((len(self.sums), len(self.starts), len(GROUPS), LOTS + 1))
+        table[:, *self.keys] = self.sums
+        return table
 
     def select(self, columns: Ints) -> Self:
         return self.from_arrays(self.to_arrays())
 
-    def to_arrays(self) -> Arrays:
-        return {**self.history.to_arrays(), "squares": self.squares}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        groups = cls()
-        groups.history, groups.squares = History.from_arrays(arrays), arrays["squares"].copy()
-        return groups
+    def _keyed(self, facts: Facts) -> tuple[Facts, Keys]:
+        lot = np.where(facts.lot == NO_LOT, LOTS, facts.lot)
+        return facts, np.array([np.zeros_like(lot), facts.group, lot], np.uint32)

@@ -1,19 +1,32 @@
-"""How much more the bandit earns than the holdout."""
+"""How much more the bandit earns than the holdout, with an interval that may be looked at any time."""
 
 import math
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
+from optimizer.arrays import Floats
 from optimizer.counts.counts import Counts
 from optimizer.counts.facts import GROUPS
+from optimizer.events.visitors import LOTS
+from optimizer.experiments.experiment import Experiment
+from optimizer.stats.sample import FEW_HITS, rewarded
 
-Z_95 = 1.959964
+NoLift = Literal["no_holdout", "no_groups", "lopsided", "too_few"]
+
+ERROR_RATE = 0.05
+# The interval is at its tightest around the time that a lift of this size, as a log ratio, can be seen.
+USUAL_LIFT = 0.25
+# A holdout is lopsided when its share is this many standard errors, and this part of itself, away from the setting.
+LOPSIDED_ERRORS, LOPSIDED_PART = 4.5, 0.02
+# Servers take a moment to follow a new setting, and decisions made before it are still being shown.
+SETTLING_MS = 60_000
 _COMPARED = [GROUPS.index("bandit"), GROUPS.index("holdout")]
 
 
 class Lift(Struct):
-    """Reward per impression, bandit ÷ holdout − 1, with a 95% interval. None until both groups have a click."""
+    """Reward per impression, bandit ÷ holdout − 1, with a 95% interval. They are None where no lift can be given."""
 
     estimate: float | None
     low: float | None
@@ -24,20 +37,53 @@ class Lift(Struct):
     holdout_reward: float
 
 
-def lift_over_holdout(counts: Counts, valued: bool) -> Lift | None:
-    """A Mantel-Haenszel ratio over periods, so a holdout that began late is compared only with its own time."""
-    history = counts.groups.history
-    shown = history.impressions[:, _COMPARED]
-    if not shown[:, 1].any():
-        return None
-    reward = (history.reward if valued else history.clicks)[:, _COMPARED]
-    impressions, rewards = shown.sum(0), reward.sum(0)
-    totals = int(impressions[0]), float(rewards[0]), int(impressions[1]), float(rewards[1])
-    weights = shown[:, ::-1] / np.maximum(shown.sum(1, keepdims=True), 1)
-    weighted = (weights * reward).sum(0)
-    if not weighted.all():
-        return Lift(None, None, None, *totals)
-    variance_per_reward = (counts.groups.squares[_COMPARED] / rewards if valued else 1) - rewards / impressions
-    error = math.sqrt(max(((weights**2 * reward).sum(0) * variance_per_reward / weighted**2).sum(), 0))
+def lift_over_holdout(experiment: Experiment, counts: Counts) -> tuple[Lift | None, NoLift | None]:
+    """The comparison, once the holdout has an impression, and the reason if it has no estimate."""
+    shown, hits, reward, squares = rewarded(counts.groups.table()[:, :, _COMPARED], experiment.definition.reward)
+    impressions, rewards = shown.sum((0, 2)).tolist(), reward.sum((0, 2)).round(6).tolist()
+    lift = Lift(None, None, None, int(impressions[0]), rewards[0], int(impressions[1]), rewards[1])
+    found, holdout = lift if lift.holdout_impressions else None, experiment.definition.holdout
+    if not (holdout or found):
+        return None, "no_holdout"
+    if not any(impressions) and counts.totals.impressions.any():
+        return None, "no_groups"
+    since = experiment.holdout_since and experiment.holdout_since + SETTLING_MS
+    if holdout and _is_lopsided(shown[counts.groups.starts >= since], holdout):
+        return found, "lopsided"
+    # Mantel-Haenszel weights: a holdout that began late is compared only with its own time.
+    sizes = shown.sum(2, keepdims=True).clip(0)
+    weights = sizes[:, ::-1] / np.maximum(sizes.sum(1, keepdims=True), 1)
+    weighted = (weights * reward).sum((0, 2))
+    if (hits * (weights > 0)).sum((0, 2)).min() < FEW_HITS or weighted.min() <= 0:
+        return found, "too_few"
     ratio = float(weighted[0] / weighted[1])
-    return Lift(ratio - 1, ratio * math.exp(-Z_95 * error) - 1, ratio * math.exp(Z_95 * error) - 1, *totals)
+    reach = _reach(_variance_of_log_ratio(shown, reward, squares, weights))
+    lift.estimate, lift.low, lift.high = ratio - 1, ratio * math.exp(-reach) - 1, ratio * math.exp(reach) - 1
+    return lift, None
+
+
+def _variance_of_log_ratio(shown: Floats, reward: Floats, squares: Floats, weights: Floats) -> float:
+    """The larger of what independent impressions would give, and what the scatter between lots of users shows."""
+    rate = reward.sum(2, keepdims=True) / np.maximum(shown.sum(2, keepdims=True), 1)
+    earned, weighted = reward.sum((0, 2)), (weights * reward).sum((0, 2))
+    # A small group may not have had its large orders yet, so both are taken to be as noisy as the noisier.
+    dispersion = (squares.sum((0, 2)) / np.maximum(earned, 1e-300) - earned / shown.sum((0, 2))).max()
+    independent = (weights**2 * reward).sum((0, 2)) * max(dispersion, 0)
+    between_lots = ((weights * (reward - rate * shown)).sum(0)[:, :LOTS] ** 2).sum(1) * LOTS / (LOTS - 1)
+    return float((np.maximum(independent, between_lots) / weighted**2).sum())
+
+
+def _reach(variance: float) -> float:
+    """Half the width of Robbins's normal-mixture confidence sequence, which holds at all looks together."""
+    growth = 1 + USUAL_LIFT**2 / max(variance, 1e-12)
+    return min(math.sqrt(variance * growth / (growth - 1) * math.log(growth / ERROR_RATE**2)), 50)
+
+
+def _is_lopsided(shown: Floats, holdout: float) -> bool:
+    """Whether the holdout's share has been off its setting from any period on, by more than its users explain."""
+    bandit, held = shown[::-1].cumsum(0).transpose(1, 0, 2)
+    surplus, size = held - holdout * (bandit + held), (bandit + held).sum(1)
+    usual = holdout * (1 - holdout) * size
+    variance = np.maximum(surplus[:, :LOTS].var(1, ddof=1) * LOTS, usual + 1)
+    beyond = np.maximum(LOPSIDED_ERRORS * np.sqrt(variance), LOPSIDED_PART * usual)
+    return bool((np.abs(surplus.sum(1)) > beyond).any())

@@ -1,81 +1,132 @@
-"""What the report says about the arms, unmoved by swings that lift or sink them all together."""
+"""What a report may say about the ads. It is a function of the counts alone, so every reader agrees."""
+
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from optimizer.arrays import Bools, Floats, Ints
+from optimizer.counts.comparisons import FIRST_FEATURE, PERIOD
+from optimizer.counts.counts import Counts
 from optimizer.counts.evidence import Evidence
+from optimizer.counts.outliers import Tamed
+from optimizer.stats.audiences import Segment, segments
+from optimizer.stats.duels import Duels
+from optimizer.stats.even_split import even_split
+from optimizer.stats.features import changes_rate, confounders, interactions
+from optimizer.stats.sample import FEW_HITS, Sample, sample_of, sums_by
+from optimizer.stats.strength import leagues, strength_of
 
-# The winner's test bets on these leads, as log ratios. Most is on the lead of a quarter that ad tests look for.
-LEADS = np.array([0.02, 0.08, 0.25, 0.8])
-STAKES = np.array([0.05, 0.1, 0.75, 0.1])
-# In theory 40 keeps false winners to 5%. Merged buckets under a tide take some of that, so this leaves a margin.
-CONCLUSIVE = 100
+NoWinner = Literal["no_ads", "not_shown", "one_ad", "no_reward", "never_met", "depends_on_visitor", "undecided"]
+NoGain = Literal["too_few", "never_met"]
+Standing = Literal["winner", "ahead", "in_race", "out_of_race", "unranked"]
+Effect = Literal["comparison", "rate", "none"]
 
-
-def likeliest_best(evidence: Evidence, eligible: Bools) -> int:
-    """The eligible arm that is likeliest to be the best now."""
-    return int(leaders(evidence, eligible))
-
-
-def winner(evidence: Evidence, eligible: Bools) -> int | None:
-    """The best eligible arm, once the evidence is conclusive. It may be asked after every batch."""
-    best = leaders(evidence, eligible)
-    return int(best) if beats_all(evidence, eligible, best) else None
-
-
-def even_split_reward(evidence: Evidence, eligible: Bools) -> Floats:
-    """What an even split over the ads running at each time would have earned, cumulative per bucket.
-
-    An ad runs from its first impression until now, or until its last if it is no longer eligible.
-    """
-    shown, reward = _buckets(evidence)
-    strength = _strength(evidence)
-    running = (shown.cumsum(0) > 0) & (eligible | (shown[::-1].cumsum(0)[::-1] > 0))
-    even = shown.sum(-1) * np.vecdot(running, strength) / np.maximum(running.sum(-1), 1)
-    return np.cumsum(reward.sum(-1) * even / np.maximum(np.vecdot(shown, strength), 1e-30))
+# E-values. Either of two equal ads reaches the first in at most 1 run of 50.
+CONCLUSIVE, OUT_OF_RACE = 50, 20
+# The start of a contest after a change was chosen to suit the new leader, which must make up for that.
+AFTER_A_CHANGE = 300
+MOST_CHANGES = 4
 
 
-def leaders(evidence: Evidence, eligible: Bools) -> Ints:
-    """For each simulator run. An arm that was never shown leads only if no eligible arm was."""
-    strength = _strength(evidence)
-    best: Ints = np.where(eligible, strength * (evidence.impressions > 0), -1).argmax(-1)
-    return best
+@dataclass
+class Verdict:
+    """Ads are columns of the counts, and features are places in a cell."""
+
+    best: int | None = None
+    no_winner: NoWinner | None = "undecided"
+    standings: dict[int, Standing] = field(default_factory=dict)
+    # Ads outside the contest that did better than `best`.
+    better: list[int] = field(default_factory=list)
+    most_lost: float | None = None
+    # Epoch milliseconds. Ads are ranked by the traffic since then, because their order changed.
+    since: int | None = None
+    effects: dict[int, Effect] = field(default_factory=dict)
+    segments: list[Segment] = field(default_factory=list)
+    # Of shape (2, periods): what the compared impressions earned, and what an even split would have.
+    even_split: Floats | None = None
+    no_gain: NoGain | None = "too_few"
+
+    @property
+    def winner(self) -> int | None:
+        return None if self.no_winner else self.best
 
 
-def beats_all(evidence: Evidence, eligible: Bools, arm: Ints) -> Bools:
-    """Whether `arm` has won a sequential test against every other eligible arm.
-
-    Between equal arms, a bucket's clicks fall in proportion to exposure whatever the overall rate is doing. The
-    likelihood ratio of a lead is then a fair bet, which by Ville's inequality seldom grows large, however often
-    it is looked at.
-    """
-    shown, reward = _buckets(evidence)
-    arm = np.asarray(arm)[..., None]
-    own_shown, own_reward = (np.take_along_axis(counts, arm[..., None], -1) for counts in (shown, reward))
-    part = own_shown / np.maximum(own_shown + shown, 1e-9)
-    unit = np.maximum(evidence.reward_squares, 1e-9) / np.maximum(evidence.reward, 1e-9)
-    unit = np.maximum(unit, np.take_along_axis(unit, arm, -1))
-    wealth = np.zeros_like(unit)
-    for lead, stake in zip(LEADS, STAKES, strict=True):
-        log_ratio = (own_reward * lead - (own_reward + reward) * np.log1p(np.expm1(lead) * part)).sum(-2) / unit
-        wealth += stake * np.exp(np.minimum(log_ratio, 100))
-    rivals = eligible & (np.arange(eligible.shape[-1]) != arm)
-    beaten: Bools = rivals.any(-1) & (~rivals | (wealth >= CONCLUSIVE)).all(-1)
-    return beaten
-
-
-def _buckets(evidence: Evidence) -> tuple[Floats, Floats]:
-    history = evidence.history
-    if history is None:
-        return evidence.impressions[..., None, :], evidence.reward[..., None, :]
-    return history.exposure, history.reward if evidence.valued else history.clicks
+def judge(counts: Counts, evidence: Evidence, tame: Tamed, contenders: Bools, compared: Bools) -> Verdict:
+    """Only `contenders` are ranked. All ads that are `compared` help to judge them: paused ones, but no fallback."""
+    table = counts.comparisons.folded()
+    rows = sample_of(counts, evidence, tame, compared)
+    verdict = Verdict(standings=dict.fromkeys(np.flatnonzero(contenders).tolist(), "unranked"))
+    shown = contenders & (rows.by_arm(rows.shown) > 0)
+    if rows.reward.any():
+        _compare(verdict, rows, contenders, sums_by(table.keys[PERIOD].astype(np.int64), table.sums[0]))
+        verdict.since = verdict.since and int(table.starts[verdict.since])
+    if evidence.hits[compared].sum() < FEW_HITS:
+        verdict.even_split, verdict.no_gain, verdict.most_lost = None, "too_few", None
+    if not shown.any():
+        verdict.no_winner = "not_shown" if contenders.any() else "no_ads"
+    elif contenders.sum() == 1:
+        verdict.best, verdict.no_winner = int(shown.argmax()), "one_ad"
+    elif not rows.by_arm(rows.reward)[shown].any():
+        verdict.best, verdict.no_winner = None, "no_reward"
+        verdict.standings = dict.fromkeys(verdict.standings, "unranked")
+    return verdict
 
 
-def _strength(evidence: Evidence) -> Floats:
-    """Each arm's reward over what its impressions would have earned at their buckets' overall levels."""
-    shown, reward = _buckets(evidence)
-    strength = np.ones_like(evidence.impressions)
-    for _ in range(30):
-        level = reward.sum(-1) / np.maximum(np.vecdot(shown, strength[..., None, :]), 1e-30)
-        strength = (reward.sum(-2) + 1) / ((shown * level[..., None]).sum(-2) + 1)
-    return strength
+def _compare(verdict: Verdict, rows: Sample, contenders: Bools, sizes: Floats) -> None:
+    features = [key for key in range(FIRST_FEATURE, len(rows.keys)) if rows.keys[key].any()]
+    held = confounders(rows, features)
+    found = interactions(rows, features, held)
+    interacting = {key for interaction in found for key in interaction.keys}
+    for key in features:
+        effect: Effect = "comparison" if key in interacting else "rate" if changes_rate(rows, key) else "none"
+        verdict.effects[key - FIRST_FEATURE] = effect
+    sample = rows.within(*held, *interacting)
+    strength, league = strength_of(sample), leagues(sample)
+    verdict.even_split, alone = even_split(sample, strength, found, league, contenders, len(sizes))
+    verdict.no_gain = "never_met" if verdict.even_split is None else None
+    ranked = _largest_league(sample, league, contenders)
+    if not ranked.any():
+        verdict.no_winner = "never_met"
+        return
+    # Where visitors differ, the best single ad is the one that would earn the most from all of them.
+    best = int(np.argmax((alone if found else strength) * ranked))
+    verdict.segments = segments(sample, strength, found, best, ranked, sizes)
+    if any(segment.overrules for segment in verdict.segments):
+        verdict.best, verdict.no_winner = best, "depends_on_visitor"
+        verdict.standings |= {arm: "ahead" if arm == best else "in_race" for arm in np.flatnonzero(ranked).tolist()}
+    else:
+        _race(verdict, sample, strength, best, ranked, sizes)
+
+
+def _largest_league(sample: Sample, league: Ints, contenders: Bools) -> Bools:
+    """The contenders that can be ranked. There are none if several were shown and no two of them have met."""
+    shown = sample.by_arm(sample.shown) * contenders
+    members, impressions = sums_by(league, shown > 0), sums_by(league, shown)
+    enough = members >= min(np.count_nonzero(shown), 2)
+    ranked: Bools = (league == np.argmax(impressions * enough)) & (shown > 0) & enough.any()
+    return ranked
+
+
+def _race(verdict: Verdict, sample: Sample, strength: Floats, best: int, ranked: Bools, sizes: Floats) -> None:
+    """Test the leader against the others, since the last change in their order. Leaves `since` as a period."""
+    duels, columns = Duels(sample, best, sizes), np.arange(sample.arms)
+    for _ in range(MOST_CHANGES):
+        if (change := duels.last_change(ranked & (columns != best))) is None:
+            break
+        verdict.since, sample = change, sample.only(sample.period >= change)
+        strength = strength_of(sample)
+        best = int(np.argmax(strength * ranked * (sample.by_arm(sample.shown) > 0)))
+        duels = Duels(sample, best, sizes)
+    e_values, rivals = duels.e_values() / (AFTER_A_CHANGE if verdict.since else 1), ranked & (columns != best)
+    if ranked.sum() < len(verdict.standings):
+        verdict.no_winner = "never_met"
+    elif rivals.any() and e_values[rivals].min() >= CONCLUSIVE:
+        verdict.no_winner = None
+    elif rivals.any():
+        verdict.most_lost = duels.most_lost(strength, rivals)
+    for arm in np.flatnonzero(rivals).tolist():
+        verdict.standings[arm] = "out_of_race" if e_values[arm] >= OUT_OF_RACE else "in_race"
+    verdict.best, verdict.standings[best] = best, "ahead" if verdict.no_winner else "winner"
+    met = sample.by_arm(sample.in_stratum(sample.shown * (sample.arm == best))) > 0
+    verdict.better = [arm for arm in np.flatnonzero(met & (strength > strength[best])).tolist() if not ranked[arm]]

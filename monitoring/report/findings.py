@@ -1,0 +1,76 @@
+"""The verdict's findings about visitors, with the names that people gave to features, values and ads."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from optimizer.counts.counts import Counts
+from optimizer.counts.evidence import Evidence
+from optimizer.counts.outliers import Tamed
+from optimizer.events.visitors import value_code
+from optimizer.experiments.experiment import Experiment
+from optimizer.stats.sample import outlying_lot
+from optimizer.stats.verdict import Effect, Verdict
+
+# An outlier is worth a mention from this part of its ad's reward.
+NOTABLE_PART = 0.1
+
+
+class Feature(Struct):
+    feature: str
+    effect: Effect
+
+
+class Audience(Struct):
+    """Visitors with these values of features or, where `context` is empty, those who may see only `eligible`."""
+
+    context: dict[str, str | None]
+    eligible: list[str] | None
+    best_arm: str
+    impressions: int
+
+
+class Outlier(Struct):
+    """`excess` is the reward that the verdict leaves out. It is negative for a user who views and never clicks."""
+
+    arm: str
+    cause: Literal["user", "order"]
+    excess: float
+
+
+def features_of(experiment: Experiment, verdict: Verdict) -> list[Feature]:
+    places = enumerate(experiment.features)
+    return [Feature(name, verdict.effects[place]) for place, name in places if name and place in verdict.effects]
+
+
+def audiences_of(experiment: Experiment, counts: Counts, verdict: Verdict, arms: Sequence[str]) -> list[Audience]:
+    places = {place for segment in verdict.segments for place in segment.codes}
+    features = {place: name for place, name in enumerate(experiment.features) if name and place in places}
+    texts = {
+        (place, value_code(name, text)): text
+        for place, name in features.items()
+        for text in counts.cells.by_value(name).labels
+        if text is not None
+    }
+    return [
+        Audience(
+            {features[place]: texts[place, code] or None for place, code in segment.codes.items()},
+            None if segment.codes else [arms[arm] for arm in np.flatnonzero(segment.arms)],
+            arms[segment.best],
+            segment.impressions,
+        )
+        for segment in verdict.segments
+        if texts.keys() >= segment.codes.items()
+    ]
+
+
+def outliers_of(evidence: Evidence, tame: Tamed, arms: Sequence[str]) -> list[Outlier]:
+    assert evidence.lots is not None
+    outliers = []
+    for arm in np.flatnonzero(np.abs(tame.excess) > NOTABLE_PART * np.abs(evidence.reward)).tolist():
+        excess, squares = float(tame.excess[arm]), evidence.lots.reward_squares[outlying_lot(evidence, arm), arm]
+        one_order = evidence.valued and 0 < excess < np.sqrt(2 * max(squares, 0))
+        outliers.append(Outlier(arms[arm], "order" if one_order else "user", round(excess, 6)))
+    return outliers
