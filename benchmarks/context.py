@@ -1,6 +1,6 @@
 """Regret where visitors differ. `make bench` compares `auto` with its peers; as a script, this runs the other checks.
 
-    python -m benchmarks.context [idle] [weather] [speed]
+python -m benchmarks.context [idle] [weather] [speed]
 """
 
 import json

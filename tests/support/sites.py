@@ -39,7 +39,9 @@ def _targeted(lead):
 
 TWO_AUDIENCES = Site({"arms": ["A", "B"], "holdout": 0.2}, _two_audiences)
 EQUAL_IN_SLOTS = Site({"arms": list("abcde")}, lambda rng: ({}, dict.fromkeys("abcde", 0.1)), shrinking=True)
-DEVICES = Site({"arms": ["beach", "bridge", "city", "forest"], "context": ["device", "country"]}, _devices_and_countries)
+DEVICES = Site(
+    {"arms": ["beach", "bridge", "city", "forest"], "context": ["device", "country"]}, _devices_and_countries
+)
 TARGETED, TARGETED_EQUAL = _targeted(4), _targeted(1)
 
 
@@ -49,8 +51,11 @@ class View(NamedTuple):
     clicked: bool
 
 
-def visit(site, decide, rng, name, count):
-    """Serves `count` visitors. `decide` takes requests as dicts, and returns their decisions in order."""
+def visit(site, decide, rng, name, count, boost=1):
+    """Serves `count` visitors. `decide` takes requests as dicts, and returns their decisions in order.
+
+    `boost` multiplies every rate, so that fewer visitors tell as much.
+    """
     visitors = [site.visitor(rng) for _ in range(count)]
     views = []
     for turn in range(3 if site.shrinking else 1):
@@ -59,7 +64,7 @@ def visit(site, decide, rng, name, count):
         for number, (fields, rates) in enumerate(visitors):
             for slot in range(turn, turn + fields.get("slots", 1)):
                 decision = next(decisions)
-                views.append(View(decision, rates, rng.random() < rates[decision["arm"]] * SLOT_WORTH[slot]))
+                views.append(View(decision, rates, rng.random() < boost * rates[decision["arm"]] * SLOT_WORTH[slot]))
             if site.shrinking:
                 left = {ad: rate for ad, rate in rates.items() if ad != decision["arm"]}
                 visitors[number] = {"eligible": list(left)}, left

@@ -167,7 +167,9 @@ def test_shares_are_probabilities_whatever_was_counted(arms, reward):
         shares = policy.shares_for(eligible, 1, cell[:40])
         assert shares.sum(1) == pytest.approx(1) and shares.min() >= 0 and not shares[~eligible].any()
         assert policy.shares(eligible, 1).sum(1) == pytest.approx(1)
-        assert policy.shares_among(columns, listed, 1, cell[:40]) == pytest.approx(np.take_along_axis(shares, columns, 1))
+        assert policy.shares_among(columns, listed, 1, cell[:40]) == pytest.approx(
+            np.take_along_axis(shares, columns, 1)
+        )
 
 
 @pytest.mark.parametrize(
@@ -175,6 +177,8 @@ def test_shares_are_probabilities_whatever_was_counted(arms, reward):
 )
 def test_features_cut_the_regret(world, weather):
     def regret(**declared):
-        return simulate_context(ContextScenario(world, weather=weather, **declared), POLICIES["auto"], 2, 0).regret.sum()
+        return simulate_context(
+            ContextScenario(world, weather=weather, **declared), POLICIES["auto"], 2, 0
+        ).regret.sum()
 
     assert regret() < 0.75 * regret(declared=())
