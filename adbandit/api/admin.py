@@ -9,7 +9,7 @@ from starlette.routing import Route
 from adbandit.api import forms
 from adbandit.api.bodies import read_form
 from adbandit.api.manage import Management
-from adbandit.api.pages import page
+from adbandit.api.pages import experiment_named, page
 from adbandit.api.replies import Refusal
 from adbandit.api.reports import Reports
 from monitoring.page import text
@@ -39,10 +39,10 @@ class AdminPages:
                 raise Refusal(409, "conflict", f"There is already an experiment named {name!r}. Choose another name.")
             return operations.put(name, forms.new_experiment(form), version=0)
 
-        return await self._form(request, "new.html", create, name=_name(request))
+        return await self._form(request, "new.html", create, name=experiment_named(request))
 
     async def _add_ad(self, request: Request) -> Response:
-        experiment = await self._reports.find(_name(request))
+        experiment = await self._reports.find(experiment_named(request))
 
         def add(operations: Operations, form: forms.Form) -> Done:
             return operations.put(experiment.name, forms.with_new_ad(experiment, form), experiment.version)
@@ -52,14 +52,14 @@ class AdminPages:
 
     async def _pause(self, request: Request) -> Response:
         arm = request.query_params.get("arm", "")
-        return _to_report(await self._change(lambda operations: operations.pause(_name(request), arm)), arm)
+        return _to_report(await self._change(lambda operations: operations.pause(experiment_named(request), arm)), arm)
 
     async def _resume(self, request: Request) -> Response:
         arm = request.query_params.get("arm")
-        return _to_report(await self._change(lambda operations: operations.resume(_name(request), arm)), arm)
+        return _to_report(await self._change(lambda operations: operations.resume(experiment_named(request), arm)), arm)
 
     async def _archive(self, request: Request) -> Response:
-        return _to_report(await self._change(lambda operations: operations.archive(_name(request))))
+        return _to_report(await self._change(lambda operations: operations.archive(experiment_named(request))))
 
     async def _reset(self, request: Request) -> Response:
         done = await self._once_confirmed(request, Operations.reset)
@@ -73,7 +73,7 @@ class AdminPages:
         self, request: Request, operate: Callable[[Operations, str, int], Done]
     ) -> Done | Response:
         """The question names the experiment's version, so that a yes applies only to what was asked about."""
-        experiment = await self._reports.find(_name(request))
+        experiment = await self._reports.find(experiment_named(request))
         form = await read_form(request) if request.method == "POST" else {}
         if form.get("version") == str(experiment.version):
             return await self._change(lambda operations: operate(operations, experiment.name, experiment.version))
@@ -94,10 +94,6 @@ class AdminPages:
             response = page(request, template, refusal.status, form=form, problem=refusal.problem.detail, **context)
             response.headers.update(refusal.headers or {})
             return response
-
-
-def _name(request: Request) -> str:
-    return request.query_params.get("experiment", "")
 
 
 def _to_report(done: Done, arm: str | None = None) -> Response:

@@ -5,8 +5,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import msgspec
-
+from optimizer.experiments.definitions import table_of
 from optimizer.experiments.errors import Invalid
 from optimizer.experiments.experiment import Experiment
 
@@ -33,7 +32,7 @@ def creative_fields(experiment: Experiment) -> list[str]:
 
 
 def with_new_ad(experiment: Experiment, form: Form) -> dict[str, Any]:
-    table: dict[str, Any] = msgspec.to_builtins(experiment.definition)
+    table = table_of(experiment.definition)
     name, zone = form.get("arm", "").strip(), ZoneInfo(experiment.definition.timezone)
     if name in experiment.definition.arms:
         raise Invalid(f"There is already an ad named {name!r}. Choose another name.")

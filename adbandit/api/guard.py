@@ -87,9 +87,8 @@ class Guard:
 
     def role_of_session(self, headers: Headers) -> Role:
         session = cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(SESSION_COOKIE, "")
-        return next(
-            (role for role, signer in self._signers.items() if signer.validate(session, SESSION_S)), Role.NOBODY
-        )
+        signed_by = (role for role, signer in self._signers.items() if signer.validate(session, SESSION_S))
+        return next(signed_by, Role.NOBODY)
 
     def new_session(self, role: Role) -> str:
         return self._signers[role].sign(role.name).decode()

@@ -10,6 +10,7 @@ from adbandit.api import links, ofrep
 from adbandit.api.manage import VERSION_TAG, AdOrExperiment, Changed, OneAd, WholeExperiment
 from adbandit.api.messages import Accepted, DecideRequest, Decisions
 from adbandit.api.replies import JSON, Problem
+from monitoring.report.breakdown import Breakdown
 from monitoring.report.listing import Listed
 from monitoring.report.report import Report
 from optimizer.events.messages import Click, Conversion, Decision, Impression
@@ -92,11 +93,19 @@ def _experiments(build: _Builder) -> Json:
     put = build.change("Create or change an experiment", Definition)
     put["parameters"].append(_parameter("If-None-Match", "header", "Create it, but never change it", const="*"))
     put["responses"]["201"] = put["responses"]["200"] | {"description": "The experiment is new"}
+    read = build.either("The report, or with `by` its rows", Report, Breakdown) | _ETAG
+    read["content"]["text/csv"] = {"schema": {"type": "string"}}
+    selection = [
+        _parameter("by", "query", "Rows by `day`, `slot` or a feature"),
+        _parameter("from", "query", "The first day", format="date"),
+        _parameter("to", "query", "The last day", format="date"),
+        _parameter("format", "query", "CSV is by day unless `by` says otherwise", enum=["json", "csv"]),
+    ]
     return {
         "/v1/experiments": {"get": build.operation("List the experiments", build.body(list[Listed], "All"), 503)},
         "/v1/experiments/{experiment}": {
             "parameters": [_parameter("experiment", "path", "Its name", minLength=1) | {"required": True}],
-            "get": build.operation("Read a report", build.body(Report, "The report") | _ETAG, 404, 503),
+            "get": build.operation("Read a report", read, 404, 422, 503, parameters=selection),
             "put": put,
             "delete": build.change("Delete an experiment and its counts"),
         },

@@ -11,9 +11,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from adbandit.api.replies import Refusal
-from adbandit.api.reports import Reports
+from adbandit.api.reports import Reports, Selection
 from monitoring.page import assets, render_page, report_context, text
 from monitoring.report.listing import listing
+from monitoring.report.report import Report, Timeline
 from optimizer.experiments.experiment import Experiment
 
 MOST_LISTED = 200
@@ -26,9 +27,15 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
         return await asyncio.to_thread(_listing_page, request, await reports.all())
 
     async def report(request: Request) -> Response:
-        """The name is a query parameter because a browser would resolve a path like `..` before sending it."""
-        found = await reports.fetch(await reports.find(request.query_params.get("experiment", "")))
-        return await asyncio.to_thread(lambda: page(request, "report.html", **report_context(*found)))
+        days = Selection.of(request)
+
+        def respond(report: Report, timeline: Timeline) -> Response:
+            return page(request, "report.html", **report_context(report, timeline, days.first, days.last))
+
+        return await reports.present(await reports.find(experiment_named(request)), respond)
+
+    async def download(request: Request) -> Response:
+        return await reports.rows(await reports.find(experiment_named(request)), Selection.of(request), as_csv=True)
 
     async def guessed_address(request: Request) -> Response:
         return RedirectResponse(request.scope["viewer"].root + text.address("report", request.path_params["name"]))
@@ -36,9 +43,15 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
     return [
         Route("/", experiments, middleware=_ZIPPED),
         Route("/report", report, middleware=_ZIPPED),
+        Route("/download", download, middleware=_ZIPPED),
         Route("/report/{name:path}", guessed_address),
         Route(f"/{assets.plotly_path()}", _plotly),
     ]
+
+
+def experiment_named(request: Request) -> str:
+    """The name is a query parameter because a browser would resolve a path like `..` before sending it."""
+    return request.query_params.get("experiment", "")
 
 
 def _listing_page(request: Request, experiments: list[Experiment]) -> Response:
@@ -60,7 +73,7 @@ def refusal_page(request: Request, refusal: Refusal) -> Response:
     if refusal.status == 401:
         response = page(request, "sign_in.html", refusal.status, problem=None)
     else:
-        name = request.query_params.get("experiment", "")
+        name = experiment_named(request)
         response = page(request, "problem.html", refusal.status, problem=refusal.problem, name=name)
     response.headers.update(refusal.headers or {})
     return response

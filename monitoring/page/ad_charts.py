@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from monitoring.page import labels, text
 from monitoring.page.chart import BEST, FAINT, HEIGHT, RIVAL, Chart, Json, count_axis, figure, leader, most_shown
 from monitoring.report import wording
+from monitoring.report.figures import money, rate
 from monitoring.report.report import ArmReport, Report
 
 MOST_CHARTED = 20
@@ -22,9 +23,9 @@ def in_display_order(report: Report, limit: int | None = None) -> list[ArmReport
 
 def ad_charts(report: Report) -> list[Chart]:
     arms = in_display_order(report, MOST_CHARTED)
-    shown = [arm for arm in arms if arm.impressions]
+    shown = [arm for arm in arms if arm.impressions > 0]
     charts = [_histogram(report, arms), _click_rates(report, shown)]
-    return [*charts, _values(report, shown)] if report.maximises == "value" else charts
+    return [*charts, _values(report, shown)] if report.maximises != "click" else charts
 
 
 def _histogram(report: Report, arms: Sequence[ArmReport]) -> Chart:
@@ -74,7 +75,7 @@ def _flat(bars: Json, arms: Sequence[ArmReport], lengths: Sequence[float]) -> Js
 
 
 def _click_rates(report: Report, arms: Sequence[ArmReport]) -> Chart:
-    details = [f"{text.rate(arm.ctr)} ({text.rate(arm.ctr_low)} to {text.rate(arm.ctr_high)})" for arm in arms]
+    details = [f"{rate(arm.ctr)} ({rate(arm.ctr_low)} to {rate(arm.ctr_high)})" for arm in arms]
     dots = _marks(report, arms, details, size=10) | {
         "type": "scatter",
         "mode": "markers",
@@ -82,7 +83,7 @@ def _click_rates(report: Report, arms: Sequence[ArmReport]) -> Chart:
         "y": list(range(len(arms))),
         "cliponaxis": False,
         "error_x": {
-            "array": [arm.ctr_high - arm.ctr for arm in arms],
+            "array": [max(arm.ctr_high - arm.ctr, 0) for arm in arms],
             "arrayminus": [arm.ctr - arm.ctr_low for arm in arms],
             "color": RIVAL,
             "width": 0,
@@ -104,11 +105,12 @@ def _click_rates(report: Report, arms: Sequence[ArmReport]) -> Chart:
 
 def _values(report: Report, arms: Sequence[ArmReport]) -> Chart:
     values = [1000 * arm.reward / arm.impressions for arm in arms]
-    amounts = [text.value(value) for value in values]
+    amounts = [money(value) for value in values]
     bars = _marks(report, arms, [f"{amount} per 1,000 impressions" for amount in amounts])
     drawn = _flat(bars | {"text": amounts, "cliponaxis": False}, arms, values)
-    caption = "This experiment maximises value, so the best ad need not have the best click rate."
-    return Chart("values", "Value per 1,000 impressions", caption, drawn)
+    reward = wording.rewards(report)
+    caption = f"This experiment maximises {reward}, so the best ad need not have the best click rate."
+    return Chart("values", f"{reward.capitalize()} per 1,000 impressions", caption, drawn)
 
 
 def _marks(report: Report, arms: Sequence[ArmReport], details: Sequence[str], **marker: object) -> Json:
@@ -120,11 +122,17 @@ def _marks(report: Report, arms: Sequence[ArmReport], details: Sequence[str], **
 
 
 def _colour(report: Report, arm: ArmReport) -> str:
-    return BEST if arm.arm == leader(report) else RIVAL if arm.status == "active" else FAINT
+    return (
+        BEST
+        if arm.arm == leader(report)
+        else FAINT
+        if arm.not_served not in (None, "archived", "ahead_of_pace")
+        else RIVAL
+    )
 
 
 def _legend(report: Report, arms: Sequence[ArmReport]) -> list[tuple[str, str]]:
-    meanings = {BEST: "Winner" if report.winner else "Ahead", RIVAL: "Other ads", FAINT: "Paused or retired"}
+    meanings = {BEST: "Winner" if report.winner else "Ahead", RIVAL: "Other ads", FAINT: "Not being served"}
     used = {_colour(report, arm) for arm in arms}
     return [(meaning, colour) for colour, meaning in meanings.items() if colour in used and used != {RIVAL}]
 

@@ -51,8 +51,8 @@ def count_axis(highest: float) -> Json:
 
 
 def leader(report: Report) -> str | None:
-    """The ad to pick out. Before the first click, or without a rival, none deserves it."""
-    return report.best_arm if report.clicks and len(report.arms) > 1 else None
+    """The ad to pick out. Without a rival, none deserves it."""
+    return report.best_arm if len(report.arms) > 1 else None
 
 
 def most_shown(report: Report, limit: int) -> list[int]:

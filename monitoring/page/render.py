@@ -1,15 +1,19 @@
 """Fills the templates. Everything is escaped, except our own scripts and styles."""
 
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import partial
+from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monitoring.page import assets, text
 from monitoring.page.ad_charts import ad_charts, in_display_order
 from monitoring.page.chart import leader
+from monitoring.page.tables import day_tables, grids
 from monitoring.page.time_charts import time_charts
-from monitoring.report import wording
+from monitoring.report import figures, wording
+from monitoring.report.breakdown import breakdown
 from monitoring.report.report import Report, Timeline
 from optimizer.experiments.experiment import arm_code
 
@@ -25,10 +29,13 @@ _TEMPLATES.globals |= {"address": text.address, "assets": assets, "wording": wor
 _TEMPLATES.filters |= {
     "code": arm_code,
     "grouped": "{:,}".format,
+    "local": text.local,
+    "moment": text.moment,
+    "money": figures.money,
     "percent": text.percent,
-    "rate": text.rate,
+    "plain": text.plain,
+    "rate": figures.rate,
     "sentence": text.sentence,
-    "value": text.value,
 }
 
 
@@ -52,13 +59,29 @@ def render_report(report: Report, timeline: Timeline) -> str:
     return render_page("report.html", None, **report_context(report, timeline))
 
 
-def report_context(report: Report, timeline: Timeline) -> dict[str, object]:
-    names = list(filter(text.reorders_text, (report.experiment, *(arm.arm for arm in report.arms))))
+def report_context(
+    report: Report, timeline: Timeline, first: date | None = None, last: date | None = None
+) -> dict[str, object]:
+    """What report.html needs. `first` and `last` limit the part by day."""
+    experiment, zone = timeline.experiment, ZoneInfo(timeline.experiment.definition.timezone)
+    values = (value for audience in report.audiences for value in audience.context.values() if value)
+    names = list(filter(text.reorders_text, (report.experiment, *experiment.arms, *values)))
+    has_times = report.dated and timeline.starts
     return {
         "report": report,
+        "experiment": experiment,
         "say": partial(text.sentence, names=names),
         "leader": leader(report),
         "arms": in_display_order(report),
-        "charts": [*ad_charts(report), *time_charts(report, timeline)] if report.impressions else [],
-        "period": text.period(timeline.starts[0], timeline.ends[-1] - 1) if timeline.starts else None,
+        "held": [arm for arm in report.arms if arm.not_served not in (None, "archived", "retired")],
+        "converts": report.conversions or report.maximises == "conversion",
+        "valued": report.value or report.maximises == "value",
+        "charts": [*ad_charts(report), *time_charts(report, timeline)] if report.impressions > 0 else [],
+        "period": text.period(timeline.starts[0], timeline.ends[-1] - 1) if has_times else None,
+        "grids": grids(report, timeline),
+        "days": day_tables(breakdown(experiment, timeline.counts, "day", first, last)),
+        "first": first,
+        "last": last,
+        "zone": zone,
+        "ranges": text.ranges(datetime.now(zone).date()),
     }

@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
-import numpy as np
 from markupsafe import Markup, escape
+
+from optimizer.encoding import encode
 
 DAY_MS = 86_400_000
 
@@ -16,15 +18,8 @@ def percent(share: float) -> str:
     return "<0.01%" if 0 < share < 0.0001 else f"{share:.2%}"
 
 
-def rate(ctr: float) -> str:
-    """Rare clicks get the decimals that tell two ads apart."""
-    return f"{ctr:.4%}" if 0 < ctr < 0.001 else f"{ctr:.2%}"
-
-
-def value(amount: float) -> str:
-    if abs(amount) >= 0.1 or not amount:
-        return f"{amount:z,.2f}"
-    return np.format_float_positional(amount, precision=3, fractional=False, trim="-")
+def plain(value: object) -> str:
+    return value if isinstance(value, str) else encode(value).decode()
 
 
 def address(page: str, experiment: str, **more: object) -> str:
@@ -57,6 +52,23 @@ def sentence(words: str, names: Iterable[str] = ()) -> Markup:
 
 def moment(ms: int) -> datetime:
     return datetime.fromtimestamp(ms / 1000, UTC)
+
+
+def local(at: datetime, zone: ZoneInfo) -> str:
+    # The very first and last days have no time in some zones.
+    at = at.astimezone(zone) if date.min.year < at.year < date.max.year else at
+    return f"{at.day} {at:%b %Y, %H:%M %Z}"
+
+
+def ranges(today: date) -> dict[str, tuple[date | str, date | str]]:
+    """The ranges of days that people ask for most, by their names."""
+    month_end = today.replace(day=1) - timedelta(1)
+    return {
+        "Last 7 days": (today - timedelta(6), today),
+        "This month": (today.replace(day=1), today),
+        "Last month": (month_end.replace(day=1), month_end),
+        "All days": ("", ""),
+    }
 
 
 def period(first_ms: int, last_ms: int) -> str:

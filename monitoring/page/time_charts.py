@@ -27,20 +27,21 @@ ZOOMABLE: Json = {"dragmode": "zoom", "uirevision": "kept", "hovermode": "x unif
 
 
 def time_charts(report: Report, timeline: Timeline) -> list[Chart]:
-    return [_reward(report, timeline), _shares(report, timeline)]
+    return [_reward(report, timeline), *([_shares(report, timeline)] if report.dated else [])]
 
 
 def _reward(report: Report, timeline: Timeline) -> Chart:
-    unit = "value" if report.maximises == "value" else "clicks"
-    title = f"Cumulative {unit} against an even split"
+    unit = wording.rewards(report)
+    title = f"Cumulative {unit}{' against an even split' * bool(timeline.cumulative_even_split)}"
     if not report.reward:
         return Chart("reward", title, "Nothing has been earned yet.")
-    series = [
-        ("As logged" if report.policy == wording.LOGGED else "Earned", BEST, timeline.cumulative_reward),
-        ("Even split", RIVAL, timeline.cumulative_even_split),
-    ]
-    caption = "The even split, with every ad shown equally often, is an estimate."
-    earned = count_axis(report.reward) if unit == "clicks" else AMOUNT_AXIS
+    series = [("As logged" if report.policy == wording.LOGGED else "Earned", BEST, timeline.cumulative_reward)]
+    if timeline.cumulative_even_split:
+        series.append(("Even split", RIVAL, timeline.cumulative_even_split))
+        caption = "The even split, with every ad shown equally often, is an estimate."
+    else:
+        caption = wording.no_gain(report)
+    earned = AMOUNT_AXIS if unit == "value" else count_axis(report.reward)
     if len(timeline.starts) == 1:
         names, colours, totals = zip(*((name, colour, sums[-1]) for name, colour, sums in series), strict=True)
         amounts = [wording.amount(report, total) for total in totals]

@@ -1,5 +1,6 @@
 """What the charts are told to draw. tests/integration/test_page_*.py look at what a browser makes of it."""
 
+import numpy as np
 import pytest
 
 from monitoring.page import Viewer, labels, render_page, report_context, text
@@ -32,7 +33,7 @@ def test_the_charts_agree_with_the_report(count):
     assert even["y"][-1] == report.even_split_reward
     for shares in zip(*(band["y"] for band in charts["shares"].figure["data"]), strict=True):
         assert sum(shares) == pytest.approx(1, abs=0.001)
-    assert render_live_report(report, timeline).count('<th scope="row">Ad ') == count
+    assert render_live_report(report, timeline).count('<tr id="ad-') == count
 
 
 def test_a_best_ad_that_was_hardly_shown_is_still_charted():
@@ -57,6 +58,40 @@ def test_a_wrong_clock_does_not_stretch_the_time_axis():
     assert "Left out: 1 impression " in shares.caption
 
 
+def test_no_share_is_drawn_for_a_time_without_traffic():
+    times = {START + day * DAY: 1000 for day in (*range(30), *range(181, 211))}
+    shares = charts_of(*made_up(ads(2), times=times))["shares"]
+    bars = shares.figure["data"][0]
+    ends = np.array(bars["x"], "M8[ms]") + np.array(bars["width"], "m8[ms]")
+    assert not any(start < "2026-06-25" and str(end) > "2026-02-05" for start, end in zip(bars["x"], ends, strict=True))
+    assert "Blank times had none" in shares.caption
+
+
+def test_daily_totals_fill_their_days():
+    shares = charts_of(*made_up(ads(2), span=5 * DAY, periods=5))["shares"]
+    assert shares.figure["data"][0]["width"] == [DAY] * 5
+
+
+def test_a_file_is_named_and_gets_no_times_that_it_did_not_have():
+    report, timeline = made_up(ads(2))
+    report.file, report.dated = "export.csv", False
+    page = render_live_report(report, timeline)
+    assert "<title>export.csv" in page
+    assert "2026" not in page
+
+
+def test_right_to_left_names_do_not_reorder_their_sentences():
+    name = "מבצע 2 <b>"
+    assert "<bdi>מבצע 2 &lt;b&gt;</bdi> is " in render_live_report(*made_up(["a", name]))
+    assert labels.literal(name) == "\u2068מבצע 2 &lt;b&gt;\u2069"
+
+
+def test_the_lift_tile_blames_missing_groups_where_they_are_the_cause():
+    report, timeline = made_up(ads(2), holdout=0.1)
+    report.lift, report.no_lift = None, "no_groups"
+    assert "<code>group</code>" in render_live_report(report, timeline)
+
+
 def test_no_data_gives_a_page_without_charts():
     page = render_live_report(*made_up(ads(2), visitors=0, holdout=0.1))
     assert "No ad has been shown yet." in page
@@ -77,6 +112,14 @@ def test_short_labels_keep_what_differs(pattern):
     for word, label in zip(words, labels.short_labels([pattern.format(word) for word in words]), strict=True):
         assert word in label
         assert len(label) <= labels.LABEL_WIDTH
+
+
+def test_short_labels_keep_every_part_that_differs():
+    parts = [(colour, size) for colour in ("blue", "red") for size in ("300x250", "728x90")]
+    names = [f"Summer sale 2026 | {colour} banner, all visitors | {size} | final" for colour, size in parts]
+    for (colour, size), label in zip(parts, labels.short_labels(names), strict=True):
+        assert colour in label
+        assert size[:3] in label
 
 
 def test_short_labels_always_differ():

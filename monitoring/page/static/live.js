@@ -14,7 +14,6 @@ function patch(old, fresh) {
     old.dataset.figure = fresh.dataset.figure;
     old.style.height = fresh.style.height;
   } else {
-    if (old.nodeName === "DETAILS") fresh.open = old.open;
     patchAttributes(old, fresh);
     ("keepsOrder" in old.dataset ? patchById : patchByPlace)(old, fresh);
   }
