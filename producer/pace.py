@@ -1,10 +1,26 @@
-"""Holds a replay to a rate."""
+"""How far a replay has got, and how fast it may go."""
 
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 # After a stall, a replay makes up for this much lost time and no more.
 LONGEST_BURST_S = 1.0
 SHORTEST_SLEEP_S = 0.01
+
+
+@dataclass(frozen=True)
+class Sending:
+    """Iterating sends the rows, and yields how many are done so far."""
+
+    # None if it never ends.
+    rows: int | None
+    progress: Iterator[int]
+    # What to tell the user afterwards.
+    summary: str
+
+    def __iter__(self) -> Iterator[int]:
+        return self.progress
 
 
 class Pace:

@@ -1,5 +1,6 @@
 """`demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -26,7 +27,7 @@ from producer.files import FileOptions
 @file_options
 @typed_server_options
 def demo(
-    csv: Path | None,
+    file: Path | None,
     policy: str | None,
     in_flight: int | None,
     seed: int | None,
@@ -44,20 +45,24 @@ def demo(
 
     if serve and (as_json or html):
         raise click.UsageError("With --serve the report is on the live page, so --json and --html do not apply.")
+    if file and html and file.exists() and html.exists() and file.samefile(html):
+        raise click.UsageError(f"--html {html} would overwrite the file that is being read. Choose another name.")
+    if file_options.context and not file:
+        raise click.UsageError("--context names columns of a file. With no file, `demo --serve` shows context at work.")
     policy = policy or DEFAULT_POLICY
-    replay = Replay.open(csv, file_options, None if serve else VISITORS, seed)
+    replay = Replay.open(file, file_options, None if serve else VISITORS, seed)
     where = (
         "on your Kafka and Redis, in a throwaway namespace"
         if settings
         else "embedded, with stand-ins for Kafka and Redis"
     )
-    notify(*replay.notes, f"Running {where}. Nothing is kept.")
+    notify(replay.description, *replay.notices, f"Running {where}. Nothing is kept.")
     if serve:
         from adbandit.runtime.server import listen, serve_demo
 
-        guard = guard_for(LOOPBACK)
+        guard = guard_for(LOOPBACK, throwaway=settings is None)
         with listen(LOOPBACK, port) as listener, demo_services(settings) as services:
-            serve_demo(services, guard, listener, replay, policy, in_flight)
+            serve_demo(services, guard, listener, replace(replay, unattended=True), policy, in_flight)
         return
     with progress_bar() as bar:
         task = bar.add_task("Visitors", total=replay.rows)

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -24,7 +24,7 @@ class _Positive(click.FloatRange):
         return float(number)
 
 
-file_argument = click.argument("csv", required=False, type=click.Path(path_type=Path))
+file_argument = click.argument("file", required=False, type=click.Path(path_type=Path))
 in_flight_option = click.option(
     "--in-flight",
     type=click.IntRange(1, 100_000),
@@ -47,20 +47,26 @@ in_flight_option = click.option(
     metavar="S",
     help="Seconds to wait for a decision.",
 )
+@click.option(
+    "--overlap",
+    type=click.Choice(["replace", "add"]),
+    help="Whether rows like those of an earlier file are the same traffic or more. By default the rows decide.",
+)
 @file_options
 @server_options
 def produce(
-    csv: Path | None,
+    file: Path | None,
     experiment: str,
     in_flight: int | None,
     rate: float | None,
     generate: bool,
     timeout: float,
+    overlap: Literal["replace", "add"] | None,
     file_options: FileOptions,
     settings: Settings,
 ) -> None:
     """Replay a file onto Kafka: an outcome matrix, a log or totals."""
-    if generate == (csv is not None):
+    if generate == (file is not None):
         raise click.UsageError("Give either a CSV file or --generate.")
     from adbandit.runtime.connect import connect
     from adbandit.runtime.process import tune_interpreter
@@ -68,16 +74,19 @@ def produce(
     from producer.target import find_or_create
 
     tune_interpreter()
-    replay = Replay.open(csv, file_options)
-    notify(*replay.notes)
+    replay = Replay.open(file, file_options)
+    notify(replay.description, *replay.notices)
     with connect(settings) as services:
-        found, created = find_or_create(services, experiment, replay.arms)
+        found, created = find_or_create(services, experiment, {"arms": replay.arms, "context": replay.features})
         if created:
             notify(
                 f"Created experiment {experiment!r} with {len(replay.arms)} arms and policy {found.definition.policy}."
             )
+        if replay.file_name and (absent := [name for name in found.definition.context if name not in replay.features]):
+            notify(f"These rows count as having no {' and no '.join(absent)}. If the file has that, pass --context.")
+        sending = replay.send(services, found, in_flight, rate, timeout, overlap)
         with progress_bar() as bar:
-            task = bar.add_task("Sending", total=replay.rows)
-            for done in replay.send(services, found, in_flight, rate, timeout):
+            task = bar.add_task("Sending", total=sending.rows)
+            for done in sending:
                 bar.update(task, completed=done)
-    click.echo(f"Sent {replay.rows:,} rows to {experiment!r}.")
+    click.echo(sending.summary)

@@ -12,11 +12,12 @@ from adbandit.runtime.settings import Settings
 from monitoring.report.report import Report, Timeline, fetch_report
 from monitoring.report.wording import LOGGED
 from optimizer.errors import AdbanditError
-from optimizer.experiments.apply import plan
+from optimizer.experiments.checks import check_definition
+from optimizer.experiments.definitions import Document
 from optimizer.experiments.experiment import Definition, Experiment
+from optimizer.experiments.operations import Operations
 from optimizer.policies import POLICIES
 from optimizer.services import Services
-from optimizer.stream.topics import ensure_topics
 from optimizer.worker.drain import Drain
 from optimizer.worker.loop import POLL_S
 from optimizer.worker.step import Worker
@@ -60,9 +61,14 @@ def create_experiment(services: Services, replay: Replay, policy: str, holdout: 
     if policy not in POLICIES:
         raise AdbanditError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
     valued = replay.recorded is not None and replay.recorded.has_value
-    definition = Definition(replay.arms, policy, "value" if valued else "click", holdout=holdout)
-    ensure_topics(services.log, services.topics)
-    services.catalog.record(plan(services.catalog, {NAME: definition}).changes)
+    definition = Definition(
+        replay.arms, policy, "value" if valued else "click", holdout=holdout, context=replay.features
+    )
+    try:
+        check_definition(definition)
+    except ValueError as error:
+        raise AdbanditError(f"{error}.") from None
+    Operations(services).apply(Document({NAME: definition}))
     return services.catalog.experiments[NAME]
 
 
@@ -80,11 +86,13 @@ def run_demo(
         experiment = create_experiment(services, replay, policy)
         with closing(Worker(services, np.random.default_rng(seed))) as worker:
             for clock.visitors in replay.send(services, experiment, in_flight):
-                worker.step(timeout)
+                # A log comes faster than one step can learn it, and the embedded log keeps only so many records.
+                if replay.recorded:
+                    drain(services, worker, timeout)
+                else:
+                    worker.step(timeout)
                 on_progress(clock.visitors)
-            is_drained = Drain(services)
-            while not is_drained(worker, worker.step(timeout)):
-                pass
+            drain(services, worker, timeout)
         report, timeline = fetch_report(services, experiment)
     describe_replay(report, replay)
     if not replay.recorded:
@@ -92,8 +100,18 @@ def run_demo(
     return report, timeline
 
 
+def drain(services: Services, worker: Worker, timeout: float) -> None:
+    is_drained = Drain(services)
+    while not is_drained(worker, worker.step(timeout)):
+        pass
+
+
 def describe_replay(report: Report, replay: Replay) -> None:
     """Adds what only the file knows to a report of its experiment, whether that is printed, saved or served."""
+    report.file = replay.file_name
+    # Visitors come in real time only while the demo is served.
+    report.dated = "time" in replay.recorded.roles if replay.recorded else replay.unattended
+    report.notices += replay.notices
     if replay.recorded:
         report.policy = LOGGED
         report.notices.append(

@@ -98,10 +98,11 @@ class Layout:
         return found
 
     def ask(self, problem: str, chosen: dict[str, int]) -> Unclear:
-        guesses = guess_columns(self.table.header, self.sample, chosen)
+        others = {role: claims[0] for role in ("time", "id", "user", "value") if (claims := self._claims(role))}
+        guesses = guess_columns(self.table.header, self.sample, others | chosen)
         return Unclear(
             f"{problem}. The header on line {self.table.header_line} has {listed(self.table.header, 30)}. "
-            f"For a log or totals, choose with {' and '.join(f'--{role}-column' for role in guesses)}; "
+            f"For a log or totals, choose with {', '.join(f'--{role}-column' for role in guesses)}; "
             "for one column per ad, pass --shape matrix. If the columns are split wrongly, pass --delimiter.",
             {f"{role}_column": name for role, name in guesses.items()},
         )

@@ -147,7 +147,8 @@ class _Parser:
         check_size(self.rows)
         np.add.at(self.shown, arms, impressions)
         np.add.at(self.clicked, arms, clicks)
-        arrays = {role: column.read(block) for role, column in {**self.numbers, **self.times}.items()}
+        arrays = {role: column.read(block) for role, column in self.numbers.items()}
+        arrays |= {role: column.read(block) for role, column in self.times.items()}
         if "conversions" in arrays:
             arrays["conversions"] = self._whole_conversions(block, arms, np.nan_to_num(arrays["conversions"]))
         if "value" in arrays:
