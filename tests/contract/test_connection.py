@@ -19,15 +19,11 @@ GET = "return redis.call('GET', KEYS[1])"
 
 
 def add_soon(connection, key):
-    results = []
-
     def added():
         with suppress(Unavailable):
-            results.append(connection.run(ADD, key, ["a"]))
-        return results
+            return connection.run(ADD, key, ["a"])
 
-    wait_until(added, "Redis takes a write")
-    return results[0]
+    return wait_until(added, "Redis takes a write")
 
 
 @pytest.fixture(params=["embedded", "redis", "redis_cluster"])

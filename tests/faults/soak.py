@@ -2,161 +2,87 @@
 
 import argparse
 import random
-import signal
 import sys
 import tempfile
-import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 
-from confluent_kafka.admin import NewPartitions
-
+from tests.faults.soak_faults import ReplicatedFaults, SingleFaults
 from tests.support.cluster import Cluster
 from tests.support.oracle import Oracle, answers, figures
 from tests.support.proxy import ReplyDropper
-from tests.support.servers import Kafka, Redis
-from tests.support.traffic import ARMS, messy_traffic
+from tests.support.servers import Kafka, KafkaCluster, Redis, RedisCluster
+from tests.support.traffic import ARMS
+from tests.support.visitors import EXPERIMENT, breakdown_errors
 
-# How many of every hundred faults are of each kind.
-MIX = {
-    "kill_worker": 40,
-    "terminate_worker": 8,
-    "freeze_worker": 12,
-    "drop_reply": 14,
-    "flush_scripts": 6,
-    "fill_redis": 6,
-    "restart_redis": 5,
-    "roll_redis_back": 4,
-    "restart_broker": 3,
-    "add_partition": 2,
-}
+EVENTS_PER_VIEW = 2.3
 
 
-class Soak:
-    """Each fault strikes while the workers are busy with the traffic that it has just sent."""
-
-    def __init__(self, kafka, redis, proxy, cluster, views_per_round, seed):
-        self.kafka, self.redis, self.proxy, self.cluster = kafka, redis, proxy, cluster
-        self.views, self.rng = views_per_round, random.Random(seed)
-        self.rounds = self.sent = 0
-        self.partitions = 4
-        self.rounds_redis_lost = set()
-        self.workers = [self.new_worker() for _ in range(3)]
-
-    def new_worker(self):
-        client = self.rng.choice(["kafka-python", "confluent"])
-        return self.cluster.worker("--kafka-client", client, ADBANDIT_REDIS=self.proxy.url)
-
-    def send(self):
-        self.rounds += 1
-        messages, producer = messy_traffic(self.views, self.rounds), self.cluster.producer()
-        for number in range(self.partitions):
-            self.cluster.send(messages[number :: self.partitions], number, producer=producer)
-        self.sent += len(messages)
-        time.sleep(self.rng.random() * 0.1)
-
-    def replace_worker(self, number):
-        self.send()
-        worker = self.workers.pop(self.rng.randrange(3))
-        assert worker.popen.poll() is None, worker.output
-        worker.popen.send_signal(number)
-        worker.wait()
-        self.workers.append(self.new_worker().ready())
-
-    def kill_worker(self):
-        self.replace_worker(signal.SIGKILL)
-
-    def terminate_worker(self):
-        self.replace_worker(signal.SIGTERM)
-
-    def freeze_worker(self):
-        self.send()
-        worker = self.rng.choice(self.workers)
-        worker.popen.send_signal(signal.SIGSTOP)
-        time.sleep(4)
-        worker.popen.send_signal(signal.SIGCONT)
-
-    def drop_reply(self):
-        self.proxy.drop_reply_to(self.rng.choice([b"\x01" + bytes(7) + b"\x01", b'"decided_at"']))
-        self.send()
-
-    def flush_scripts(self):
-        self.send()
-        self.redis.client().script_flush()
-
-    def fill_redis(self):
-        self.send()
-        self.redis.client().config_set("maxmemory", 100_000)
-        time.sleep(1)
-        self.redis.client().config_set("maxmemory", 0)
-
-    def restart_redis(self):
-        self.send()
-        self.redis.client(retry=None).shutdown(save=True)
-        self.redis.kill()
-        self.redis.start()
-
-    def roll_redis_back(self):
-        self.cluster.catch_up(300)
-        self.redis.client().save()
-        self.send()
-        self.rounds_redis_lost.add(str(self.rounds))
-        self.redis.kill()
-        self.redis.start()
-
-    def restart_broker(self):
-        self.send()
-        self.kafka.kill()
-        self.kafka.start()
-
-    def add_partition(self):
-        self.send()
-        self.partitions += 1
-        self.cluster.administer("create_partitions", [NewPartitions(self.cluster.events, self.partitions)])
-        time.sleep(1)
+def choose_faults(mix, count, seed):
+    """Every kind once, if there is room, and the rest in the proportions of the mix."""
+    rng = random.Random(seed)
+    faults = rng.sample(list(mix), min(count, len(mix)))
+    faults += rng.choices(list(mix), list(mix.values()), k=count - len(faults))
+    rng.shuffle(faults)
+    return faults
 
 
-def judge(cluster, rounds_redis_lost):
-    oracle, given = Oracle.of(cluster, "ads", ARMS), answers(cluster)
+def judge(soak):
+    cluster = soak.cluster
+    records = soak.expired + [(record.timestamp()[1], record.value()) for record in cluster.records(cluster.events)]
+    oracle, given = Oracle(records, "ads", ARMS), answers(cluster)
     differences = []
     for found, expected in zip(figures(cluster.report("ads")), oracle.expected(), strict=True):
         by_arm = isinstance(found, dict)
         differences += [found.get(arm, 0) - expected.get(arm, 0) for arm in ARMS] if by_arm else [found - expected]
-    changed = Counter(view.split("-")[0] in rounds_redis_lost for view, arms in given.items() if len(set(arms)) > 1)
-    print(f"{oracle.records:,} events, of which {len(oracle.requests):,} requests")
+    lost_rounds = soak.rounds_redis_lost
+    changed = Counter(view.split("-")[0] in lost_rounds for view, arms in given.items() if len(set(arms)) > 1)
+    print(f"{oracle.records:,} events, of which {len(oracle.requests):,} requests; {len(soak.expired):,} had expired")
     print(f"{sum(len(arms) > 1 for arms in given.values()):,} requests were answered more than once")
     print(f"{changed[True]:,} answers changed where Redis had lost data")
+    if any(differences):
+        print(f"The report has {figures(cluster.report('ads'))}, and the oracle {oracle.expected()}")
     return {
         "lost": -sum(min(difference, 0) for difference in differences),
         "counted twice": sum(max(difference, 0) for difference in differences),
+        "wrong by audience, slot or feature": len(breakdown_errors(cluster, (value for _, value in records))),
         "requests unanswered": len(oracle.requests - given.keys()),
         "answers changed otherwise": changed[False],
+        "workers that stopped": sum(worker.popen.poll() is not None for worker in soak.workers),
     }
+
+
+def start_servers(exits, replicated):
+    """Kafka, Redis, and what makes their faults."""
+    if replicated:
+        kafka = exits.enter_context(KafkaCluster())
+        return kafka, exits.enter_context(RedisCluster(3, "--appendonly", "no", replicas=True)), ReplicatedFaults
+    kafka, redis = exits.enter_context(Kafka(full_jit=True)), exits.enter_context(Redis("--appendonly", "no"))
+    return kafka, redis, partial(SingleFaults, exits.enter_context(closing(ReplyDropper(redis.port))))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=5_000_000)
+    parser.add_argument("--replicated", action="store_true", help="three brokers, and a Redis cluster with replicas")
+    parser.add_argument("--events", type=int, default=5_000_000, help="roughly how many")
+    parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--logs", metavar="DIRECTORY", help="where to keep the workers' logs")
     options = parser.parse_args()
-    faults = list(Counter(MIX).elements())
-    random.Random(options.seed).shuffle(faults)
-    with (
-        Kafka(full_jit=True) as kafka,
-        Redis("--appendonly", "no") as redis,
-        closing(ReplyDropper(redis.port)) as proxy,
-        tempfile.TemporaryDirectory() as directory,
-        Cluster(kafka.address, redis.url, "soak", directory) as cluster,
-    ):
-        cluster.apply(ads={"arms": ARMS, "grace": "1d"})
-        # A view is a little over 2.3 events.
-        soak = Soak(kafka, redis, proxy, cluster, int(options.events / len(faults) / 2.3), options.seed)
+    with ExitStack() as exits:
+        kafka, redis, make_faults = start_servers(exits, options.replicated)
+        directory = options.logs or exits.enter_context(tempfile.TemporaryDirectory())
+        cluster = exits.enter_context(Cluster(kafka.address, redis.url, "soak", directory))
+        cluster.apply(ads=EXPERIMENT)
+        soak = make_faults(kafka, redis, cluster, int(options.events / options.faults / EVENTS_PER_VIEW), options.seed)
+        faults = choose_faults(soak.MIX, options.faults, options.seed)
         for number, fault in enumerate(faults, 1):
             getattr(soak, fault)()
             print(f"{number:3} {fault}, {soak.sent:,} events sent", file=sys.stderr)
         cluster.drain()
-        print(f"{len(faults)} faults, with {proxy.dropped} replies dropped: {MIX}")
-        verdict = judge(cluster, soak.rounds_redis_lost)
+        print(f"{len(faults)} faults: {dict(Counter(faults).most_common())}")
+        verdict = judge(soak)
     print(", ".join(f"{count:,} {name}" for name, count in verdict.items()))
     return 1 if any(verdict.values()) else 0
 

@@ -15,7 +15,7 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from optimizer.adapters.redis.scripts import FORMAT
-from optimizer.adapters.redis.url import TIMEOUT_S, Address, RedisUrl
+from optimizer.adapters.redis.url import Address, RedisUrl
 from optimizer.errors import AdbanditError, Unavailable
 
 # Errors that a healthy set-up grows out of: a long script, a full disk, a failover, a slot that is moving.
@@ -183,47 +183,8 @@ def _worded(error: Exception, server: str) -> AdbanditError:
     return AdbanditError(f"{server} refused a command: {text}")
 
 
-def connect(url: str) -> redis.Redis:
-    try:
-        client = redis.Redis.from_url(
-            url,
-            socket_timeout=TIMEOUT_S,
-            socket_connect_timeout=TIMEOUT_S,
-            # One retry replaces a connection that went stale. Every script is safe to run twice.
-            retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
-        )
-        client.connection_pool.connection_class(**client.connection_pool.connection_kwargs)
-    except (ValueError, TypeError, redis.RedisError):
-        # The parser's own message may quote part of a password.
-        raise AdbanditError(
-            "The Redis URL is not valid. Write redis://[user:password@]host:port[/db], or rediss:// for TLS, "
-            "and percent-encode any of @ : / ? # in the password."
-        ) from None
-    return client
-
-
-def connect_embedded() -> redis.Redis:
-    import fakeredis
-
-    return fakeredis.FakeRedis(server=fakeredis.FakeServer())
-
-
 def unknown_format(found: str) -> AdbanditError:
     return AdbanditError(
         f"The state in Redis has format {found}, and this release knows only format {FORMAT}. "
         "Nothing was changed. Run the release that wrote it, or a later one."
     )
-
-
-@contextmanager
-def translated(client: redis.Redis) -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        raise _translate(error, client) from None
-
-
-def _translate(error: redis.RedisError, client: redis.Redis) -> AdbanditError:
-    options = client.connection_pool.connection_kwargs
-    server = "Redis at " + (options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}")
-    return _worded(error, server)

@@ -4,6 +4,7 @@ import shlex
 import socket
 import struct
 import uuid
+from contextlib import suppress
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -108,8 +109,12 @@ class KafkaCluster(Group):
         wait_until(self._is_whole, "every broker is in sync")
 
     def coordinator(self, group):
-        admin = self._admin()
-        return self.nodes[admin.describe_consumer_groups([group])[group].result(30).coordinator.id]
+        def described():
+            admin = self._admin()
+            with suppress(KafkaException):
+                return admin.describe_consumer_groups([group])[group].result(30)
+
+        return self.nodes[wait_until(described, "the group has a coordinator").coordinator.id]
 
     def restart(self, node):
         """Returns once the broker has caught up, as a step of a rolling restart does."""

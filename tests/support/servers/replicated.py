@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import redis
+from redis.crc import key_slot
 
 from tests.support.servers.redis import Redis
 from tests.support.servers.server import Group, free_port, wait_until
@@ -73,6 +74,9 @@ class RedisCluster(Group):
 
     def primaries(self):
         return list(filter(is_primary, self.nodes))
+
+    def slots_in_use(self):
+        return sorted({key_slot(key) for node in self.primaries() for key in node.client().scan_iter(count=10_000)})
 
     def owner(self, slot):
         port = next(port for first, last, port in self._owners(self.nodes[0]) if first <= slot <= last)

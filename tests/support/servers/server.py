@@ -31,10 +31,11 @@ def free_port():
 
 def wait_until(condition, what):
     deadline = time.monotonic() + START_SECONDS
-    while not condition():
+    while not (result := condition()):
         if time.monotonic() > deadline:
             raise RuntimeError(f"Gave up waiting until {what}")
         time.sleep(0.05)
+    return result
 
 
 class Started:
