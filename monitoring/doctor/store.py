@@ -28,7 +28,8 @@ def check_server(services: Services) -> Iterator[Finding]:
     if health.is_replica:
         yield "problem", "Redis is a read-only replica. Give --redis its primary, or the Sentinels that watch it."
         return
-    # It writes nothing, but is refused wherever a write would be: for want of rights, memory, replicas or a disk.
+    # These write nothing, but are refused wherever a write would be: for want of rights, memory, replicas or a disk.
+    services.store.answer([], {})
     services.store.append({})
     if health.append_only is None:
         yield "warning", "Redis does not let us run INFO, so check yourself that its maxmemory-policy is not allkeys-*."

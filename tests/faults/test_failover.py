@@ -44,6 +44,8 @@ def test_a_worker_follows_its_primary(kafka, namespace, tmp_path, kind):
         servers.fail_over()
         ads.send(messy_traffic(500, seed=1))
         ads.catch_up()
+        if kind is RedisPair:
+            ads.env["ADBANDIT_REDIS"] = servers.primary().url
         # Sentinel's failover follows a crash, which loses what the replica had not received.
         assert_exact(ads, ARMS, redis_lost_data=kind is Sentinel)
         worker.ready()
