@@ -18,7 +18,7 @@ BAD = [
     (None, "empty"),
     (b"[]", "invalid_field"),
     (b'{"type": "click", "experiment": "ads", "id": "\xff"}', "invalid_json"),
-    (impression("x", "a") | {"id": 7}, "invalid_field"),
+    (impression("x", "a") | {"id": 7.5}, "invalid_field"),
     (impression("x" * 257, "a"), "invalid_field"),
     (impression("x", "a") | {"type": "view"}, "invalid_field"),
     (with_raw(click("x"), "value", "NaN"), "invalid_json"),

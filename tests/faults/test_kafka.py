@@ -79,11 +79,15 @@ def test_a_partition_hours_behind_after_downtime_longer_than_the_window(ads):
 
 
 def test_a_click_waits_for_its_impression_and_an_old_one_becomes_an_orphan(ads):
-    ads.send([click("gone")], partition=2, timestamp=int(time.time() * 1000) - 3 * HOUR)
-    ads.drain()
+    ads.apply(ads={"arms": ARMS, "window": "1h"}, brief={"arms": ARMS, "window": "1s", "grace": "1s"})
+    ads.send([click("gone", "brief")], partition=2)
+    eventually(lambda: ads.drain() and ads.report("brief")["events"]["orphan"] == 1)
     ads.send([click("early")], partition=0)
     ads.drain()
-    assert ads.report("ads")["events"] == {"duplicate": 0, "late": 0, "orphan": 1, "waiting": 1, "rejected": 0}
+    assert [{fate for fate, count in ads.report(name)["events"].items() if count} for name in ("ads", "brief")] == [
+        {"waiting"},
+        {"orphan"},
+    ]
     ads.send([impression("early", "b")], partition=1)
     ads.drain()
     report = assert_exact(ads, ARMS)
@@ -105,7 +109,8 @@ def test_a_recreated_topic_stops_the_worker(ads, new_length):
     report = ads.report("ads")
     assert [arm["impressions"] for arm in report["arms"]] == [40, new_length, 0]
     assert "recreated" in report["notices"][0]
-    assert "a rebuild would destroy them" in ads.fail("rebuild", "--accept-loss")
+    ads.run("rebuild")
+    assert ads.report("ads")["impressions"] == 40 + new_length
 
 
 def test_retention_passing_the_stored_offset_stops_the_worker(ads):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support.cluster import click, impression, request
-from tests.support.oracle import answers, assert_exact
+from tests.support.oracle import Oracle, answers, assert_exact
 from tests.support.traffic import ARMS, messy_traffic
 
 
@@ -42,12 +42,23 @@ def test_a_rebuild_under_running_workers_leaves_one_state(ads, own_redis):
     assert len({key.split(b":")[1] for key in own_redis.client().keys("*:*:*")}) == 1
 
 
-def test_a_partial_log_needs_the_option_and_never_replaces_fuller_counts(ads, own_redis):
+def test_a_rebuild_keeps_the_counts_however_much_has_expired(ads, own_redis):
     ads.send((impression(number, "a") for number in range(50)), partition=0)
     ads.drain()
     ads.expire(0, before=20)
-    assert "a rebuild would destroy them" in ads.fail("rebuild", "--accept-loss")
-    assert ads.report("ads")["impressions"] == 50
+    for _ in range(2):
+        ads.run("rebuild")
+        report = ads.report("ads")
+        assert (report["impressions"], report["counted_since"]) == (50, None)
+        own_redis.client().flushall()
+
+
+def test_a_partial_log_with_no_checkpoint_needs_the_option(ads, own_redis):
+    ads.send((impression(number, "a") for number in range(50)), partition=0)
+    worker = ads.worker()
+    ads.catch_up()
+    worker.kill()
+    ads.expire(0, before=20)
     own_redis.client().flushall()
     assert "--accept-loss" in ads.fail("optimize", "--metrics-port", 0)
     assert "20 records" in ads.fail("rebuild")
@@ -55,7 +66,20 @@ def test_a_partial_log_needs_the_option_and_never_replaces_fuller_counts(ads, ow
     ads.drain()
     report = ads.report("ads")
     assert report["impressions"] == 30
-    assert "complete only since" in report["notices"][-1]
+    assert any("complete only since" in notice for notice in report["notices"])
+
+
+def test_a_rebuild_takes_the_counts_to_a_cluster(ads, redis_cluster):
+    ads.send(messy_traffic(1000), partition=0)
+    ads.send([click("early"), impression("shown", "a")], partition=1)
+    ads.drain()
+    ads.send([impression("early", "b"), click("shown"), *messy_traffic(100, seed=1)], partition=2)
+    oracle = Oracle.of(ads, "ads", ARMS)
+    ads.expire(0, before=1000)
+    ads.env["ADBANDIT_REDIS"] = ads.redis_url = redis_cluster.url
+    ads.run("rebuild")
+    ads.drain()
+    oracle.assert_equals(ads.report("ads"))
 
 
 def test_a_first_start_on_an_old_topic_says_since_when_it_counts(ads):
@@ -75,4 +99,4 @@ def test_clicks_counted_before_the_reward_became_value_survive_a_rebuild(ads):
     ads.drain()
     ads.run("rebuild")
     report = ads.report("ads")
-    assert (report["clicks"], report["reward"], report["events"]["rejected"]) == (2, 2.5, 1)
+    assert (report["clicks"], report["reward"], report["events"]["rejected"]) == (3, 2.5, 0)

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.faults.sabotage import ANSWERING, LEARNING
 from tests.support.cluster import eventually, request
 from tests.support.oracle import Oracle, answers, assert_exact, figures
 from tests.support.proxy import ReplyDropper
@@ -29,8 +30,7 @@ def test_a_dropped_reply_sends_the_script_twice(ads, own_redis):
     with closing(ReplyDropper(own_redis.port)) as proxy:
         ads.worker(ADBANDIT_REDIS=proxy.url)
         send_and_wait(ads, 0)
-        # The end of a packed impression marks the call that learns, and JSON the one that stores decisions.
-        for seed, marker in enumerate([b"\x01" + bytes(7) + b"\x01", b'"decided_at"'], 1):
+        for seed, marker in enumerate([LEARNING, ANSWERING], 1):
             proxy.drop_reply_to(marker)
             send_and_wait(ads, seed)
         assert proxy.dropped == 2

@@ -5,6 +5,8 @@
 
 import gzip
 import json
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,20 +15,22 @@ import pytest
 
 from optimizer.adapters.redis.scripts import FORMAT
 from optimizer.adapters.redis.store import RedisStore
-from optimizer.experiments.switches import close, set_paused
+from optimizer.worker.migration import migrate
 from tests.support.cluster import click, impression
 from tests.support.rig import Rig
 from tests.support.servers import Redis
+from tests.support.stored import stored_counts
 from tests.support.traffic import ARMS, messy_traffic
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
+FATES = "duplicate", "late", "orphan", "waiting", "rejected"
 TOTALS = {"type": "totals", "experiment": "ads", "arm": "c", "impressions": 900, "clicks": 9, "source": "f", "seq": 0}
 
 
 class Dump(msgspec.Struct):
     now: float
     # By topic: its id, and each partition's (time, value) records.
-    topics: dict[str, tuple[str, list[list[tuple[int, bytes]]]]]
+    topics: dict[str, tuple[str, list[list[tuple[int, bytes | None]]]]]
     # As Redis's DUMP gives them.
     keys: dict[str, bytes]
     counts: dict
@@ -36,7 +40,11 @@ def counts_of(rig):
     reports = {name: rig.report(name) for name in ("ads", "shop")}
     fields = "arm", "impressions", "clicks", "reward", "status"
     return {
-        name: [report["archived"], report["events"], [[arm[field] for field in fields] for arm in report["arms"]]]
+        name: [
+            report["archived"],
+            {fate: report["events"][fate] for fate in FATES},
+            [[arm[field] for field in fields] for arm in report["arms"]],
+        ]
         for name, report in reports.items()
     }
 
@@ -49,8 +57,8 @@ def write_fixture():
         rig.observe("old", 900, 40, group="holdout")
         rig.observe("é", 10, 3, "shop", value=1.25)
         rig.apply(ads={"arms": ARMS, "policy": "ucb"})
-        set_paused(rig.services.catalog, "ads", "a", True)
-        close(rig.services.catalog, "shop")
+        rig.operations.pause("ads", "a")
+        rig.operations.archive("shop")
         rig.send([*messy_traffic(60, now=rig.now_ms), TOTALS, b"junk", impression("shown", "b"), click("early")], 1)
         rig.drain()
         client, topics = redis.client(), {}
@@ -68,7 +76,9 @@ def restore(path, redis):
     client = redis.client()
     for key, value in dump.keys.items():
         client.restore(key, 0, value)
-    with patch("optimizer.adapters.memory_log.uuid.uuid4", side_effect=[id for id, _ in dump.topics.values()]):
+    with patch(
+        "optimizer.adapters.memory_log.uuid.uuid4", side_effect=[*(id for id, _ in dump.topics.values()), "new"]
+    ):
         rig = Rig(RedisStore.at(redis.url, "rig"))
     for topic, (_, partitions) in dump.topics.items():
         for partition, records in zip(rig.log.partitions(topic), partitions, strict=True):
@@ -84,17 +94,58 @@ def test_the_current_format_has_a_fixture():
     assert (FIXTURES / f"format-{FORMAT}.json.gz").exists()
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*.json.gz")), ids=lambda path: path.name)
-def test_stored_state_opens_and_goes_on(own_redis, path):
-    rig, dump = restore(path, own_redis)
+def assert_it_goes_on(rig, dump):
     rig.drain()
     assert counts_of(rig) == dump.counts
     before = rig.report()
-    rig.send([TOTALS, impression("shown", "b"), click("shown"), impression("early", "c")])
+    rig.send([TOTALS, impression("shown", "b"), click("shown"), impression("early", "c"), click(0)])
     assert rig.ask()[0]["arm"] in ("b", "c")
     after = rig.report()
     assert (after["impressions"], after["clicks"]) == (before["impressions"] + 1, before["clicks"] + 2)
-    assert after["events"]["duplicate"] == before["events"]["duplicate"] + 2
+    assert after["events"]["duplicate"] == before["events"]["duplicate"] + 3
+    assert after["lift"]["holdout_impressions"] == 900
+
+
+@pytest.mark.parametrize("expired", [False, True])
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*.json.gz")), ids=lambda path: path.name)
+def test_stored_state_opens_and_goes_on(own_redis, path, expired):
+    rig, dump = restore(path, own_redis)
+    for partition in rig.log.partitions("rig.events") * expired:
+        rig.expire(partition)
+    assert counts_of(rig) == dump.counts, "a report needs no worker"
+    assert_it_goes_on(rig, dump)
+    assert len({key.split(b":")[1] for key in own_redis.client().keys("*:*:*")}) == 1
+
+
+def test_a_migration_that_is_killed_at_any_call_starts_again(own_redis):
+    class Killed(BaseException):
+        pass
+
+    for calls in count():
+        own_redis.client().flushall()
+        rig, dump = restore(FIXTURES / "format-1.json.gz", own_redis)
+        connection, left = rig.services.store.connection, iter(range(calls))
+
+        def client(connection=connection, left=left):
+            if next(left, None) is None:
+                raise Killed
+            return type(connection).client(connection)
+
+        with patch.object(connection, "client", client), suppress(Killed):
+            list(migrate(rig.services))
+            assert calls > 20
+            return
+        assert_it_goes_on(rig, dump)
+
+
+def test_migrated_counts_have_no_day_and_survive_the_loss_of_redis(own_redis):
+    rig, dump = restore(FIXTURES / "format-1.json.gz", own_redis)
+    rig.drain()
+    assert stored_counts(rig.services).days.rows() == []
+    rig.worker.close()
+    own_redis.client().flushall()
+    rig.restart()
+    assert_it_goes_on(rig, dump)
 
 
 def test_an_unknown_format_is_refused_and_left_alone(ads_on_own_redis, own_redis):

@@ -62,6 +62,14 @@ class Rig:
         while not is_drained(self.worker, self.step(batch)):
             pass
 
+    def expire(self, partition):
+        """What retention does, to all of a partition's records."""
+        stored = self.log.stored[partition]
+        stored.start = stored.end
+        for column in vars(stored).values():
+            if isinstance(column, list):
+                column.clear()
+
     def records(self, suffix):
         for records in scan_retained(self.log, self.log.partitions(f"rig.{suffix}")):
             yield from zip(records.times, records.values, strict=True)

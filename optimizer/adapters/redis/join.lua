@@ -65,7 +65,7 @@ local function join(key, id, owner, outcome, view)
   owner = owner == ANYONE and owner_of(view) or owner
   local fate = remember_outcome(key, outcome_field(id, owner, outcome), STATE_JOINED, outcome)
     -- A restore remembers an outcome as it came, which may be with no experiment.
-    or call('HEXISTS', key, outcome_field(id, ANYONE, outcome)) == 1 and FATE_DUPLICATE
+    or state_of(call('HGET', key, outcome_field(id, ANYONE, outcome)) or '') == STATE_JOINED and FATE_DUPLICATE
   if fate then
     return drop_duplicate(owner, fate)
   end
