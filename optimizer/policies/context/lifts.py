@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.cells import Cells
-from optimizer.counts.effects import Effect
-from optimizer.counts.margins import rank_among
+from optimizer.policies.context.effects import Effect
+from optimizer.policies.context.margins import rank_among
 
 
 class Lifts:

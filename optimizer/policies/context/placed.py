@@ -5,8 +5,8 @@ import numpy as np
 from optimizer.arrays import Bools, Floats
 from optimizer.counts.cells import Cells
 from optimizer.counts.evidence import Evidence
-from optimizer.counts.levels import fit_levels
-from optimizer.counts.margins import Margins
+from optimizer.policies.context.levels import fit_levels
+from optimizer.policies.context.margins import Margins
 
 DRAWS = 1000
 

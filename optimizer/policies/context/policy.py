@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optimizer.arrays import Bools, Floats, Ints
-from optimizer.counts.effects import Effects, fit_effects
 from optimizer.counts.evidence import Evidence
 from optimizer.counts.sparse import period_at
 from optimizer.policies.auto import Auto, Beliefs, beliefs_of, shares_of
+from optimizer.policies.context.effects import Effects, fit_effects
 from optimizer.policies.context.lifts import Lifts
 
 # What is learned about one value helps fewer visitors than what is learned about an ad, so it earns less exploring.

@@ -10,7 +10,6 @@ from adbandit.simulate.context import ContextScenario, simulate_context
 from adbandit.simulate.context_worlds import Weather
 from optimizer.counts.audiences import Audiences
 from optimizer.counts.counts import Counts
-from optimizer.counts.effects import fit_effects
 from optimizer.counts.evidence import evidence_of
 from optimizer.counts.facts import MICROS, Facts
 from optimizer.events.messages import Request
@@ -18,6 +17,7 @@ from optimizer.events.visitors import CELL, LOTS, context_codes, read_audience_f
 from optimizer.experiments.experiment import Definition, Experiment
 from optimizer.policies import POLICIES
 from optimizer.policies.auto import Auto
+from optimizer.policies.context.effects import fit_effects
 from optimizer.serving.decider import Decider
 from tests.support import sites
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optimizer.arrays import Floats
-from optimizer.counts.terms import AD_PRIOR
+from optimizer.policies.context.terms import AD_PRIOR
 
 LEVEL_PRIOR = 1.0  # in hits
 MOST_STEPS, CLOSE_ENOUGH = 12, 0.003

@@ -2,8 +2,7 @@
 
     rate = strength[ad] × level[placement] × tide[period, ad] × for each feature and small pair (level × lift[ad])
 
-The terms are fitted in turn, each against what the others explain (backfitting). It is a pure function of the
-counts, and its priors are not the policy's to tune.
+The terms are fitted in turn, each against what the others explain (backfitting).
 """
 
 from typing import NamedTuple
@@ -13,9 +12,9 @@ import numpy as np
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.cells import Cells
 from optimizer.counts.evidence import Evidence
-from optimizer.counts.levels import Levels, fit_levels
-from optimizer.counts.margins import Margin, Margins, main_values, rank_among, small_pairs
-from optimizer.counts.terms import Hypotheses, Term, fit_term
+from optimizer.policies.context.levels import Levels, fit_levels
+from optimizer.policies.context.margins import Margin, Margins, main_values, rank_among, small_pairs
+from optimizer.policies.context.terms import Hypotheses, Term, fit_term
 
 # A feature is irrelevant, or moves only the base rate, or changes the ranking: a little, clearly or entirely.
 FEATURE = Hypotheses(
