@@ -47,7 +47,8 @@ class PolicyPlayer:
         self.counts, self._world, self._kind = Counts.of(experiment), world, policy
         # The first contexts hold every value of every feature, so the codes of all kinds can be read off them.
         values = range(world.values.max() + 1)
-        codes, self._names = context_codes(experiment, [dict.fromkeys(FEATURES, value) for value in values])
+        codes, names = context_codes(experiment, [dict.fromkeys(FEATURES, value) for value in values])
+        self.counts.cells.name_values(names)
         self.cells = np.zeros(len(world.values), CELL)
         for place, feature in enumerate(declared):
             self.cells["context"][:, place] = codes[world.values[:, list(FEATURES).index(feature)], place]
@@ -82,7 +83,6 @@ class PolicyPlayer:
         if self._unread:
             facts = concatenated(self._unread)
             waiting = facts.shown_at + facts.delay > now
-            self.counts.cells.name_values(self._names)
             self.counts.add(facts.only(~waiting) if waiting.any() else facts)
             self._unread = [facts.only(waiting)]
 

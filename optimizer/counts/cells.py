@@ -56,19 +56,17 @@ class Cells:
         self._buckets: Ints = np.zeros(1, np.int64)
         self._waiting: list[Facts] = []
         self._waiting_rows = 0
-        self._names, self._next_names = ValueNames(), ValueNames()
+        self._names = ValueNames()  # of values that have no counts yet
 
     def name_values(self, names: ValueNames) -> None:
         """Call it before adding impressions that hold these codes."""
-        self._next_names |= names
+        self._names |= names
 
     def add(self, facts: Facts, buckets: Ints | None = None) -> None:
         """`buckets` are the starts of the history's buckets, once it has these facts."""
         self._follow(buckets)
         self._waiting.append(facts)
         self._waiting_rows += len(facts.arm)
-        self._names |= self._next_names
-        self._next_names = {}
         if self._waiting_rows >= ROWS_TO_FOLD or len(self._waiting) >= BATCHES_TO_FOLD:
             self._fold()
 
@@ -76,7 +74,7 @@ class Cells:
         """A cheap copy with everything added so far, which later additions leave alone."""
         self._fold()
         cells = copy(self)
-        cells._waiting, cells._names, cells._next_names = [], {}, dict(self._next_names)
+        cells._waiting, cells._names = [], dict(self._names)
         return cells
 
     @property
@@ -174,8 +172,15 @@ class Cells:
                 features[place], index = features[place].add(codes, self._names, at, rows, self._buckets)
             keys[FIRST_FEATURE + place] = features[place].groups[index]
         self.features, self.joint = tuple(features), self.joint.plus(Sums(keys, amounts))
-        self._waiting, self._waiting_rows, self._names = [], 0, {}
+        self._waiting, self._waiting_rows = [], 0
+        self._forget_settled_names()
         self._keep_bounded()
+
+    def _forget_settled_names(self) -> None:
+        if self._names:
+            full = {name for feature in self.features for name in feature.pooled}
+            unknown = set(self._names).difference(*(feature.index_of for feature in self.features))
+            self._names = {code: self._names[code] for code in unknown if self._names[code][0] not in full}
 
     def _indices_of(self, audiences: NDArray[np.uint64]) -> Ints:
         if not audiences.any():

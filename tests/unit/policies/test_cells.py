@@ -67,7 +67,8 @@ def test_counts_are_exact_across_snapshots_and_shards(shards):
     assert_counts(counts.cells.by_value("device"), rows, lambda row: row[0]["device"] or "")
     cities = counts.cells.by_value("city")
     named = set(cities.labels)
-    assert {"1", "2", "3", None} <= named and len(named) <= MOST_VALUES + 1
+    assert {"1", "2", "3", None} <= named
+    assert len(named) <= MOST_VALUES + 1
     assert_counts(cities, rows, lambda row: row[0]["city"] if row[0]["city"] in named else None)
 
 
@@ -78,7 +79,8 @@ def test_strata_follow_the_buckets_of_the_history():
         add(counts, experiment, [None] * 100, rng, step * 25_000)
     strata, starts, _ = counts.cells.folded().timeline
     shown = strata.by_arm(strata.keys[0], len(starts), len(ARMS))[0]
-    assert (starts == counts.history.starts).all() and (shown == counts.history.impressions).all()
+    assert (starts == counts.history.starts).all()
+    assert (shown == counts.history.impressions).all()
 
 
 def test_a_feature_that_came_later_or_was_replaced_is_missing_from_the_other_impressions():
@@ -99,6 +101,7 @@ def test_state_is_bounded_when_every_feature_and_audience_is_new_each_time():
         contexts = [dict(zip(features, row, strict=True)) for row in rng.integers(2, 400, (5000, 8)).tolist()]
         add(counts, experiment, contexts, rng, step * 10**7, rng.integers(1, 2**60, 60))
     cells = counts.cells.folded()
-    assert cells.joint.size <= limits.MOST_JOINT_ROWS and len(cells.audiences) <= limits.MOST_AUDIENCES
+    assert cells.joint.size <= limits.MOST_JOINT_ROWS
+    assert len(cells.audiences) <= limits.MOST_AUDIENCES
     assert cells.by_audience().impressions.sum() == cells.by_value("h").impressions.sum() == 50_000
     assert len(counts.to_snapshot()) < 3_000_000

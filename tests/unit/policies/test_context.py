@@ -81,7 +81,8 @@ def test_an_ad_that_had_the_first_slot_to_itself_is_not_known_to_lead(policy):
     cell["slot"] = [1, 2, 2]
     counts.add(Facts.of([0, 1, 2], cell=cell, impressions=100_000, clicks=[10_000, 4000, 2000]))
     shares = POLICIES[policy](evidence_of(counts, "click", 0)).shares(np.array([[1, 1, 1], [0, 1, 1]], bool), 1)
-    assert shares[0, :2].min() > 0.1 and shares[1, 2] < 0.01
+    assert shares[0, :2].min() > 0.1
+    assert shares[1, 2] < 0.01
 
 
 def test_plain_traffic_gets_exactly_the_plain_policy():
@@ -89,7 +90,8 @@ def test_plain_traffic_gets_exactly_the_plain_policy():
     counts.add(Facts.of([0, 1, 2], impressions=1000, clicks=[10, 14, 12]))
     evidence, everyone = evidence_of(counts, "click", 0), np.ones(3, bool)
     policy = POLICIES["auto"](evidence)
-    assert not policy.uses_cells and (policy.shares(everyone, 1) == Auto(evidence).shares(everyone, 1)).all()
+    assert not policy.uses_cells
+    assert (policy.shares(everyone, 1) == Auto(evidence).shares(everyone, 1)).all()
 
 
 @pytest.mark.parametrize("reward", ["conversion", "value"])
@@ -165,7 +167,9 @@ def test_shares_are_probabilities_whatever_was_counted(arms, reward):
     for name in ("auto", "thompson"):
         policy = POLICIES[name](evidence_of(counts, reward, size * 250))
         shares = policy.shares_for(eligible, 1, cell[:40])
-        assert shares.sum(1) == pytest.approx(1) and shares.min() >= 0 and not shares[~eligible].any()
+        assert shares.sum(1) == pytest.approx(1)
+        assert shares.min() >= 0
+        assert not shares[~eligible].any()
         assert policy.shares(eligible, 1).sum(1) == pytest.approx(1)
         assert policy.shares_among(columns, listed, 1, cell[:40]) == pytest.approx(
             np.take_along_axis(shares, columns, 1)
