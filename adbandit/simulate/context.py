@@ -18,7 +18,7 @@ from optimizer.experiments.experiment import Definition, Experiment
 from optimizer.policies.base import Policy
 
 # A server refits more often than this, which a simulation has no time for.
-REFIT_GROWTH = 0.05
+REFIT_GROWTH = 0.1
 CONTEXT_SCENARIOS = {"context": tuple(WORLDS)} | {f"context-{world}": (world,) for world in WORLDS}
 
 
