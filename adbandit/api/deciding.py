@@ -1,93 +1,103 @@
 """Drives the Decider from an event loop. Deciding happens on the loop, and whatever may block in a thread."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from adbandit.api.last_counts import LastCounts
 from optimizer.events.messages import Decision, Request
 from optimizer.experiments.experiment import Experiment
 from optimizer.serving.budgets import STALE_MS
 from optimizer.serving.decider import Decider
 from optimizer.serving.draft import Draft
+from optimizer.serving.fit import Fit
+from optimizer.serving.requests import by_request
 from optimizer.stream.delivery import Unseen
 from optimizer.stream.ports import Clock
 
 # How long a request waits for Redis before it is decided without.
 PATIENCE_S = 1.0
 
-# Each request with the definition that was current when it came.
-Waiting = list[tuple[Experiment, Request, asyncio.Future[list[Decision]]]]
+Waiting = list[tuple[Request, asyncio.Future[list[Decision]]]]
 
 
 class Deciding:
-    def __init__(self, decider: Decider, clock: Clock, may_use_redis: Callable[[], bool]) -> None:
-        self._decider, self._clock, self._may_use_redis = decider, clock, may_use_redis
+    def __init__(self, decider: Decider, clock: Clock, counts: LastCounts) -> None:
+        self._decider, self._clock, self._counts = decider, clock, counts
         # Blocking calls that are under way, each with the time after which nobody waits for it.
         self._calls: dict[Hashable, tuple[asyncio.Task[Any], float]] = {}
-        # By experiment token, the requests that wait for the next round trip.
-        self._waiting: dict[str, Waiting] = {}
-        self._rounds: set[asyncio.Task[None]] = set()
+        # The requests that wait to be decided together, by the identity of their experiment's definition.
+        self._waiting: dict[int, Waiting] = {}
+        self._serving: set[asyncio.Task[None]] = set()
 
     async def fit(self, experiment: Experiment) -> None:
         """Only the requests for a new or changed experiment wait for its fit."""
-        task, _ = self._call(("fit", experiment.token), self._decider.fits.current, experiment)
-        await asyncio.shield(task)
+        await asyncio.shield(self._call(("fit", experiment.token), self._decider.fits.current, experiment))
 
     def share_spending(self, experiment: Experiment) -> None:
-        if self._may_use_redis() and self._decider.rules(experiment).schedule.budgeted:
+        if self._counts.redis_answers and self._decider.rules(experiment).schedule.budgeted:
             self._call(("spending", experiment.token), self._decider.share_spending, experiment)
 
-    async def decide(self, experiment: Experiment, request: Request) -> list[Decision]:
+    async def decide(self, fit: Fit, request: Request) -> list[Decision]:
+        experiment, now_ms = fit.experiment, int(self._clock() * 1000)
         rules = self._decider.rules(experiment)
-        if rules.schedule.budgeted and rules.schedule.ledger.age_ms(int(self._clock() * 1000)) >= STALE_MS:
+        if rules.schedule.budgeted and rules.schedule.ledger.age_ms(now_ms) >= STALE_MS:
             self.share_spending(experiment)
             await self._result(("spending", experiment.token))
-        if not (rules.users and request.user):
-            return self._decider.choose(experiment, [request])
-        if experiment.token not in self._waiting:
-            self._waiting[experiment.token] = []
-            self._rounds.add(task := asyncio.create_task(self._serve_users(experiment.token)))
-            task.add_done_callback(self._rounds.discard)
-        answer = asyncio.get_running_loop().create_future()
-        self._waiting[experiment.token].append((experiment, request, answer))
+            now_ms = int(self._clock() * 1000)
+        if not (fit.is_cold or (rules.users and request.user)):
+            return rules.choose(fit, [request], now_ms)
+        if id(experiment) not in self._waiting:
+            self._waiting[id(experiment)] = []
+            self._serving.add(task := asyncio.create_task(self._serve_waiting(fit)))
+            task.add_done_callback(self._serving.discard)
+        answer: asyncio.Future[list[Decision]] = asyncio.get_running_loop().create_future()
+        self._waiting[id(experiment)].append((request, answer))
         return await answer
 
-    async def _serve_users(self, token: str) -> None:
-        """The requests that arrive during one round trip share the next."""
-        while batch := self._waiting[token]:
-            experiment = batch[0][0]
-            self._waiting[token] = [waiting for waiting in batch if waiting[0] is not experiment]
-            _, requests, answers = zip(*(waiting for waiting in batch if waiting[0] is experiment), strict=True)
+    async def _serve_waiting(self, fit: Fit) -> None:
+        """Requests that arrive together share their calls to the policy, and those during a round trip the next."""
+        key = id(fit.experiment)
+        while batch := self._waiting[key]:
+            self._waiting[key] = []
+            fit = self._decider.fits.find(fit.experiment) or fit
             try:
-                draft = self._decider.draft(experiment, requests)
-                while draft.claims:
-                    draft.settle(await self._claim(draft))
-                for answer, decisions in zip(answers, draft.answers, strict=True):
-                    if not answer.cancelled():
-                        answer.set_result(decisions)
+                answers = await self._decide_together(fit, [request for request, _ in batch])
             except Exception as error:
                 # Otherwise these requests, and all that follow, would wait for ever.
-                for answer in answers:
-                    if not answer.done():
-                        answer.set_exception(error)
-        del self._waiting[token]
+                for answer in (answer for _, answer in batch if not answer.cancelled()):
+                    answer.set_exception(error)
+            else:
+                for (_, answer), decisions in zip(batch, answers, strict=True):
+                    if not answer.cancelled():
+                        answer.set_result(decisions)
+        del self._waiting[key]
+
+    async def _decide_together(self, fit: Fit, requests: Sequence[Request]) -> list[list[Decision]]:
+        rules = self._decider.rules(fit.experiment)
+        if not rules.users:
+            return by_request(rules.choose(fit, requests, int(self._clock() * 1000)), requests)
+        draft = self._decider.draft(fit, requests)
+        while draft.claims:
+            draft.settle(await self._claim(draft))
+        return draft.answers
 
     async def _claim(self, draft: Draft) -> dict[int, Unseen] | None:
-        key = "claim", draft.rules.token
+        key = "claim", id(draft.users)
         # A call that is still under way is one that we gave up on.
-        if key in self._calls or not self._may_use_redis():
+        if key in self._calls or not self._counts.redis_answers:
             return None
         self._call(key, self._decider.claim, draft)
         unseen: dict[int, Unseen] | None = await self._result(key)
         return unseen
 
-    def _call(self, key: Hashable, blocking: Callable[[Any], Any], argument: Any) -> tuple[asyncio.Task[Any], float]:
+    def _call(self, key: Hashable, blocking: Callable[[Any], Any], argument: Any) -> asyncio.Task[Any]:
         """Starts the call in a thread, unless one with this key is under way."""
         if key not in self._calls:
             task = asyncio.create_task(asyncio.to_thread(blocking, argument))
             self._calls[key] = task, asyncio.get_running_loop().time() + PATIENCE_S
             task.add_done_callback(lambda _: self._calls.pop(key))
-        return self._calls[key]
+        return self._calls[key][0]
 
     async def _result(self, key: Hashable) -> Any:
         """None if there is no such call, or it takes too long."""

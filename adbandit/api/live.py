@@ -17,7 +17,7 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.serving.decider import Decider, why_refused
 from optimizer.serving.requests import refusals
-from optimizer.stream.topics import ensure_topics
+from optimizer.stream.topics import resume_topics
 
 FIRST_READ_S = 6
 # A name that we do not know may have been applied a moment ago.
@@ -35,9 +35,7 @@ class Live:
         self._counts = LastCounts(services, self._replica, self._decider.fits.lock)
         self.kafka = Refresher("Kafka", self._read_experiments)
         self.redis = Refresher("Redis", self._read_counts)
-        self._deciding = Deciding(
-            self._decider, services.clock, lambda: not self.redis.is_away or self._counts.are_lost
-        )
+        self._deciding = Deciding(self._decider, services.clock, self._counts)
         # By name, the experiments that had requests since the counts were last read, and those that await a refit.
         self._asked: set[str] = set()
         self._outdated: set[str] = set()
@@ -61,11 +59,12 @@ class Live:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
-            endless = [tasks.create_task(self.kafka.run())]
+            endless = [
+                tasks.create_task(job) for job in (self.kafka.run(), self._keep_counting(), self._keep_renewing())
+            ]
             # In this order, so that the first decisions already rest on the counts.
-            await self.kafka.refreshed(FIRST_READ_S)
-            endless += map(tasks.create_task, (self.redis.run(), self._keep_renewing()))
-            await self.redis.refreshed(FIRST_READ_S)
+            if await self.kafka.refreshed(FIRST_READ_S):
+                await self.redis.refreshed(FIRST_READ_S)
             yield
             for task in endless:
                 task.cancel()
@@ -79,22 +78,26 @@ class Live:
 
     async def decide(self, request: Request) -> list[Decision]:
         """A decision for the request, or one for each of its slots."""
-        name, fits = request.experiment, self._decider.fits
-        if name not in self.experiments:
+        if (name := request.experiment) not in self.experiments:
             await self.look_up(name)
-        while (experiment := self.experiments.get(name)) and not fits.find(experiment) and not why_refused(experiment):
-            await self._deciding.fit(experiment)
-        if experiment is None:
+        if (experiment := self.experiments.get(name)) is None:
             decisions = refusals(request, "unknown_experiment")
+        elif fit := self._decider.fits.find(experiment):
+            self._asked.add(name)
+            decisions = await self._deciding.decide(fit, request)
         elif reason := why_refused(experiment):
             decisions = refusals(request, reason)
         else:
-            self._asked.add(name)
-            decisions = await self._deciding.decide(experiment, request)
+            await self._deciding.fit(experiment)
+            return await self.decide(request)
         if not self.is_fresh:
             for decision in decisions:
                 decision.stale = True
         return decisions
+
+    async def _keep_counting(self) -> None:
+        await self.kafka.first_read.wait()
+        await self.redis.run()
 
     async def _keep_renewing(self) -> None:
         while True:
@@ -105,11 +108,8 @@ class Live:
                 self._outdated.update(experiment.name for experiment in left)
 
     async def _read_experiments(self) -> None:
-        services = self._services
         try:
-            if not self.kafka.was_read:
-                await asyncio.to_thread(ensure_topics, services.log, services.topics)
-            await asyncio.to_thread(services.catalog.sync)
+            await asyncio.to_thread(self._sync_catalog)
         except CatalogLost as error:
             # What it holds may have been paused or changed since, and there is no way to learn of that.
             if not self.failure:
@@ -117,24 +117,25 @@ class Live:
                 signal.raise_signal(signal.SIGTERM)
             raise Unavailable("The server is stopping") from None
 
-    async def _read_counts(self) -> None:
+    def _sync_catalog(self) -> None:
         if not self.kafka.was_read:
-            raise Unavailable("The counts cannot be read before the experiments are")
+            resume_topics(self._services.log, self._services.topics)
+        self._services.catalog.sync()
+
+    async def _read_counts(self) -> None:
         experiments, asked, self._asked = self.experiments.values(), self._named(self._asked), set()
-        self._forget_ended({experiment.token for experiment in experiments})
+        tokens = {experiment.token for experiment in experiments}
+        ended, self._tokens = self._tokens - tokens, tokens
+        self._decider.forget(ended)
         for experiment in asked:
             self._deciding.share_spending(experiment)
         pending = {e.token: rows for e in asked if (rows := self._decider.take_pending_rows(e))}
         running = [experiment for experiment in experiments if not experiment.archived]
         try:
-            changed = await asyncio.to_thread(self._counts.refresh, running, pending)
-            self._outdated.update(experiment.name for experiment in changed)
+            changed = await asyncio.to_thread(self._counts.refresh, running, pending, ended)
+            self._outdated.update(experiment.name for experiment in running if experiment.token in changed)
         finally:
             self._outdated.update(experiment.name for experiment in asked)
-
-    def _forget_ended(self, tokens: set[str]) -> None:
-        self._decider.forget(self._tokens - tokens)
-        self._tokens = tokens
 
     def _named(self, names: set[str]) -> list[Experiment]:
         experiments = self.experiments

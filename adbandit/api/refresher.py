@@ -20,7 +20,11 @@ class Refresher:
         self._fresh_until = -math.inf
         self._wake = asyncio.Event()
         self._next_round = asyncio.Event()
-        self.was_read = False
+        self.first_read = asyncio.Event()
+
+    @property
+    def was_read(self) -> bool:
+        return self.first_read.is_set()
 
     @property
     def is_fresh(self) -> bool:
@@ -47,7 +51,8 @@ class Refresher:
                 self._fresh_until = -math.inf
                 pause = self._outage.failed(error)
             else:
-                self._fresh_until, self.was_read, pause = time.monotonic() + STALE_AFTER_S, True, REFRESH_S
+                self._fresh_until, pause = time.monotonic() + STALE_AFTER_S, REFRESH_S
+                self.first_read.set()
                 self._outage.ended(f"{self._server} is back.")
             this_round.set()
             await _happens(self._wake, pause)

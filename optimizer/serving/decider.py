@@ -14,11 +14,12 @@ from optimizer.policies import POLICIES
 from optimizer.services import Services
 from optimizer.serving.budgets import SYNC_MS, Budgets, Ledger
 from optimizer.serving.draft import Draft
+from optimizer.serving.fit import Fit
 from optimizer.serving.fits import Fits, fit_of
 from optimizer.serving.requests import refusals
 from optimizer.serving.rules import Rules
 from optimizer.serving.schedule import why_not_served
-from optimizer.serving.users import KnownViews, Standing
+from optimizer.serving.users import KnownViews
 from optimizer.stream.delivery import Unseen
 from optimizer.stream.outage import Outage
 from optimizer.stream.ports import Clock
@@ -48,8 +49,9 @@ def _closed(experiment: Experiment, impressions: Mapping[str, int], now_ms: int)
 class Decider:
     """`decide` does everything, and blocks where a cap, stickiness or a budget needs the store.
 
-    A server must not block. It calls `choose` or `draft` on its event loop, and the steps that say "Blocks" in threads.
-    Callers bring the replica up to date. Without `services`, it decides as it would with Redis away.
+    A server must not block. It takes the same steps itself: `rules` and `draft` on its event loop, and those
+    that say "Blocks" in threads. Callers bring the replica up to date.
+    Without `services`, it decides as it would with Redis away.
     """
 
     def __init__(
@@ -72,16 +74,16 @@ class Decider:
         """A decision for each request, or for each of its slots, in order."""
         if reason := why_refused(experiment):
             return [decision for request in requests for decision in refusals(request, reason)]
-        rules = self.rules(experiment)
+        rules, fit = self.rules(experiment), self.fits.current(experiment)
         if rules.schedule.budgeted and rules.schedule.ledger.age_ms(self._now_ms()) >= SYNC_MS:
             self.share_spending(experiment)
         if rules.users:
-            draft = self.draft(experiment, requests)
+            draft = self.draft(fit, requests)
             while draft.claims:
                 draft.settle(self.claim(draft))
             decisions = draft.decisions
         else:
-            decisions = self.choose(experiment, requests)
+            decisions = rules.choose(fit, requests, self._now_ms())
         if rules.schedule.budgeted and rules.schedule.ledger.has_news:
             self.share_spending(experiment)
         return decisions
@@ -92,24 +94,15 @@ class Decider:
             rules = self._rules[experiment.token] = Rules(experiment, rules.schedule.ledger if rules else Ledger())
         return rules
 
-    def choose(self, experiment: Experiment, requests: Sequence[Request]) -> list[Decision]:
-        """For requests to which no cap or stickiness applies."""
-        return self.rules(experiment).choose(self.fits.current(experiment), requests, int(self._clock() * 1000))
-
-    def draft(self, experiment: Experiment, requests: Sequence[Request]) -> Draft:
-        rules, fit, now_ms = self.rules(experiment), self.fits.current(experiment), self._now_ms()
-        assert rules.users
-
-        def choose(some: Sequence[Request], standings: Sequence[Standing]) -> list[Decision]:
-            return rules.choose(fit, some, now_ms, standings)
-
-        return Draft(rules.users, self._known_views, requests, now_ms, choose, rules.schedule.refund)
+    def draft(self, fit: Fit, requests: Sequence[Request]) -> Draft:
+        """For an experiment with a cap or sticky users."""
+        return Draft(self.rules(fit.experiment), fit, self._known_views, requests, self._now_ms())
 
     def claim(self, draft: Draft) -> dict[int, Unseen] | None:
         """Blocks. None if the store is away."""
         if self._services and self._users_away.may_try:
             with self._users_away:
-                return self._services.delivery.claim(draft.rules.token, draft.claims, draft.now_ms, draft.rules.keep_ms)
+                return self._services.delivery.claim(draft.users.token, draft.claims, draft.now_ms, draft.users.keep_ms)
         return None
 
     def share_spending(self, experiment: Experiment) -> None:

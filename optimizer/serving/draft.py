@@ -7,30 +7,24 @@
 Whether a claim is refuted does not depend on what was drawn, so the probabilities stay true.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from optimizer.events.messages import Decision, Request
-from optimizer.serving.users import UNRESTRICTED, KnownViews, Standing, UserRules
+from optimizer.serving.fit import Fit
+from optimizer.serving.requests import by_request
+from optimizer.serving.rules import Rules
+from optimizer.serving.users import UNRESTRICTED, KnownViews, Standing
 from optimizer.stream.delivery import Claim, Unseen
-
-Choose = Callable[[Sequence[Request], Sequence[Standing]], list[Decision]]
 
 
 class Draft:
     """Does no I/O. While it has `claims`, the caller sends them to the store and passes the answer to `settle`."""
 
-    def __init__(
-        self,
-        rules: UserRules,
-        known: KnownViews,
-        requests: Sequence[Request],
-        now_ms: int,
-        choose: Choose,
-        withdraw: Callable[[list[Decision]], None],
-    ) -> None:
-        self.rules, self.now_ms = rules, now_ms
-        self._known, self._requests, self._choose, self._withdraw = known, requests, choose, withdraw
+    def __init__(self, rules: Rules, fit: Fit, known: KnownViews, requests: Sequence[Request], now_ms: int) -> None:
+        assert rules.users
+        self.users, self.now_ms = rules.users, now_ms
+        self._rules, self._fit, self._known, self._requests = rules, fit, known, requests
         self.answers: list[list[Decision]] = [[] for _ in requests]
         self.claims: list[Claim] = []
         # The places of each user's requests, and how many of the views in their claim were known before.
@@ -38,7 +32,10 @@ class Draft:
         self._known_before: dict[int, int] = {}
         anonymous = []
         for place, request in enumerate(requests):
-            (self._places.setdefault(rules.digest(request.user), []) if request.user else anonymous).append(place)
+            if request.user:
+                self._places.setdefault(self.users.digest(request.user), []).append(place)
+            else:
+                anonymous.append(place)
         self._answer(anonymous, [UNRESTRICTED] * len(anonymous))
         self._propose(list(self._places))
 
@@ -58,15 +55,15 @@ class Draft:
                 if unseen[user].refutes:
                     refuted.append(user)
                     del views[self._known_before[user] :]
-                    self._withdraw(self._decisions_of(user))
+                    self._rules.schedule.refund(self._decisions_of(user))
                 views = sorted(views + unseen[user].views)
-            self._known.set(self.rules.token, user, views)
+            self._known.set(self.users.token, user, views)
         self._propose(refuted)
         # The store has just told us these users' views, so only a claim that adds one needs sending.
         self.claims = [claim for claim in self.claims if len(claim.views) > self._known_before[claim.user]]
 
     def _propose(self, users: list[int]) -> None:
-        rules, requests = self.rules, self._requests
+        rules, requests = self.users, self._requests
         views = {user: self._known.get(rules.token, user, self.now_ms - rules.keep_ms) for user in users}
         self._known_before = {user: len(views[user]) for user in users}
         # A user's second request depends on their first, so all first requests are decided together, and so on.
@@ -85,9 +82,9 @@ class Draft:
     def _answer(self, places: list[int], standings: list[Standing]) -> None:
         if places:
             requests = [self._requests[place] for place in places]
-            decisions = iter(self._choose(requests, standings))
-            for place, request in zip(places, requests, strict=True):
-                self.answers[place] = list(islice(decisions, request.slots or 1))
+            decisions = self._rules.choose(self._fit, requests, self.now_ms, standings)
+            for place, answer in zip(places, by_request(decisions, requests), strict=True):
+                self.answers[place] = answer
 
     def _decisions_of(self, user: int) -> list[Decision]:
         return [decision for place in self._places[user] for decision in self.answers[place]]

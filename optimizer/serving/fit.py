@@ -66,7 +66,10 @@ class Fit:
         """Make the tables that the last fit was asked for, so that requests need not wait for them one by one."""
         asked = list(last._tables) if last else []
         usual = (kind for kind in asked if kind[1] is None and not kind[2] and bool(kind[3]) is self.uses_context)
-        self._look_up(list(islice(usual, MOST_CARRIED_OVER // max(len(self.experiment.arms), BLOCK))) or [(False, None, frozenset(), ())])
+        self._look_up(
+            list(islice(usual, MOST_CARRIED_OVER // max(len(self.experiment.arms), BLOCK)))
+            or [(False, None, frozenset(), ())]
+        )
         self._made = 0
 
     def take_pending(self) -> dict[str, int]:

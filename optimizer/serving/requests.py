@@ -1,7 +1,7 @@
 """What the Decider reads from a request, and how it names its answers."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -30,6 +30,13 @@ def refusals(request: Request, reason: str) -> list[Decision]:
         Decision(request.experiment, slot_id(request.id, slot), None, slot=slot, request=request.id, reason=reason)
         for slot in range(1, request.slots + 1)
     ]
+
+
+def by_request(decisions: Sequence[Decision], requests: Sequence[Request]) -> list[list[Decision]]:
+    if len(decisions) == len(requests):
+        return [[decision] for decision in decisions]
+    remaining = iter(decisions)
+    return [list(islice(remaining, request.slots or 1)) for request in requests]
 
 
 def slot_id(request_id: str, slot: int) -> str:

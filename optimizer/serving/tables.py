@@ -90,7 +90,10 @@ class TableMaker:
 
     def _short(self, policy: Policy | None, kinds: list[Kind], batch: int) -> Iterator[tuple[Kind, Table]]:
         other = len(self._arms)
-        lists = [[arm for arm in listed or () if arm not in barred] if barred else listed or () for _, listed, barred, _ in kinds]
+        lists = [
+            [arm for arm in listed or () if arm not in barred] if barred else listed or ()
+            for _, listed, barred, _ in kinds
+        ]
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
         columns = np.full((len(lists), max(len(kind[1] or ()) for kind in kinds)), other)
         columns[np.arange(columns.shape[1]) < lengths[:, None]] = self._columns(lists, other)
@@ -110,7 +113,9 @@ class TableMaker:
 
     def _columns(self, lists: Sequence[Collection[str]], other: int) -> Ints:
         """Of all the lists' names in turn. One that is not in rotation gets `other`."""
-        return np.fromiter(map(self._experiment.active_columns.get, chain.from_iterable(lists), repeat(other)), np.int64)
+        return np.fromiter(
+            map(self._experiment.active_columns.get, chain.from_iterable(lists), repeat(other)), np.int64
+        )
 
     def _cells(self, kinds: Sequence[Kind]) -> NDArray[np.void] | None:
         if not kinds[0][3]:

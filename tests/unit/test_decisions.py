@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from optimizer.counts.pending import LAPSE_MS
-from optimizer.experiments.switches import close, reopen, set_paused
 from optimizer.policies import POLICIES
 from optimizer.serving.shares import with_floor
 from tests.support.rig import Rig
@@ -65,7 +64,7 @@ def test_served_shares_match_logged_probabilities_with_every_rule_in_play(policy
     rig = Rig(ads={"arms": [*"abcde"], "policy": policy, "min_share": 0.05, "holdout": 0.2})
     for arm, clicks in zip("abcde", [30, 26, 22, 2, 90], strict=True):
         rig.observe(arm, 200, clicks)
-    set_paused(rig.services.catalog, "ads", "e", True)
+    rig.operations.pause("ads", "e")
     lists = [None, ["a", "d", "e"], ["b", "c", "d"]]
     served = defaultdict(Counter)
     for _ in range(5):
@@ -99,9 +98,9 @@ def test_no_ad_comes_with_a_reason():
     ]
     for eligible in ([], ["z"]):
         assert rig.ask(fields=lambda _, eligible=eligible: {"eligible": eligible})[0]["reason"] == "no_eligible_arm"
-    close(rig.services.catalog, "ads")
+    rig.operations.archive("ads")
     assert rig.ask()[0]["reason"] == "archived"
-    reopen(rig.services.catalog, "ads")
+    rig.operations.resume("ads")
     assert rig.ask()[0]["arm"] in ARMS
 
 
