@@ -122,16 +122,16 @@ def describe_replay(report: Report, replay: Replay) -> None:
 
 def _use_true_even_split(report: Report, timeline: Timeline, total: float) -> None:
     """A matrix knows what the report can only estimate."""
-    scale = total / (report.even_split_reward or 1)
-    timeline.cumulative_even_split = [scale * reward for reward in timeline.cumulative_even_split]
-    report.even_split_reward = total
+    shown = np.cumsum(list(map(sum, timeline.impressions)))
+    timeline.cumulative_even_split = (total * shown / report.impressions).tolist()
+    report.even_split_reward, report.no_gain = total, None
 
 
 def hindsight(report: Report, replay: Replay) -> list[str]:
     """A matrix knows what every ad would have earned, so these need no estimate."""
     if not replay.column_totals:
         return []
-    by_chance, best = report.even_split_reward, max(replay.column_totals)
+    by_chance, best = sum(replay.column_totals) / len(replay.arms), max(replay.column_totals)
     gain = f" ({report.clicks / by_chance - 1:+.0%} for {report.policy})" if by_chance else ""
     return [
         f"{report.policy} earned {report.clicks:,} clicks from {report.impressions:,} visitors.",

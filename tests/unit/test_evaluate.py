@@ -167,6 +167,35 @@ def test_value_and_rows_with_no_probability(write):
     assert "1 row with a blank or zero probability" in run(path).stderr
 
 
+def test_context_reaches_the_policy(write):
+    rng = np.random.default_rng(11)
+    arms, mobile = rng.integers(2, size=(2, 20_000))
+    path = write(ad=arms, click=rng.random(20_000) < np.where(arms == mobile, 0.3, 0.1), mobile=mobile)
+    assert results_of(path, "--policy", "auto")["auto"]["snips"] == pytest.approx(0.2, abs=0.02)
+    assert results_of(path, "--policy", "auto", "--context", "mobile")["auto"]["snips"] > 0.28
+
+
+def test_a_sticky_repeat_is_no_draw(write):
+    path = write(arm="abbb", click=[1, 0, 1, 1], probability=[0.5, 0.5, 1, 1], sticky=["", "", True, True])
+    assert results_of(path, "--policy", "random")["always b"]["snips"] == 0
+    assert "2 repeats of a sticky ad" in run(path).stderr
+
+
+def test_one_user_s_clicks_rank_nothing(write):
+    rng = np.random.default_rng(12)
+    arms, clicks = np.append(rng.integers(2, size=8000), [1] * 150), np.append(rng.random(8000) < 0.03, [True] * 150)
+    path = write(ad=arms, click=clicks, user=[*range(8000), *["bot"] * 150], probability=[0.5] * 8150)
+    assert not results_of(path, "--policy", "random")["always 1"]["rank"]
+    assert results_of(path, "--policy", "random", "--user-column", "none")["always 1"]["rank"] == 1
+
+
+def test_conversions_and_refunds(write):
+    path = write(ad="aabb", click=[1, 0, 1, 1], conversions=[2, 1, 0, 0], value=[8, 2, -3, 1])
+    assert results_of(path, "--reward", "conversion")["always a"]["snips"] == 1.5
+    by_value = results_of(path, "--reward", "value")
+    assert (by_value["always a"]["snips"], by_value["always b"]["snips"]) == (5, -1)
+
+
 def test_names_stay_text_in_the_terminal(write):
     output = run(write(ad=["[red]x", "\x1b[2J", *map(str, range(10**9, 10**9 + 15))], click=[0] * 17)).stdout
     assert "[red]x" in output
