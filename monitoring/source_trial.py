@@ -91,9 +91,9 @@ def _read(
     services: Services, mapping: FieldMapping, experiments: Experiments, batches: Sequence[Records]
 ) -> Iterator[Reading]:
     read_record = record_reader(mapping.source, services.registry)
-    for partition, offsets, times, values in batches:
-        for offset, time, value in zip(offsets, times, values, strict=True):
-            origin, record = f"{partition}@{offset}", None
+    for records in batches:
+        for offset, time, value in zip(records.offsets, records.times, records.values, strict=True):
+            origin, record = f"{records.partition}@{offset}", None
             try:
                 record = read_record(value) if value else None
                 event = mapping.read(record, experiments) if value else Skipped("it has no value")

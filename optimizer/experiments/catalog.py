@@ -1,10 +1,9 @@
 """The experiments and sources, as recorded in their compacted topic."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
 from threading import RLock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from optimizer.encoding import DECODE_ERRORS, encode
 from optimizer.experiments.errors import CatalogLost, NotFound, suggestion
@@ -106,15 +105,6 @@ class Catalog:
             for key in deleted_keys:
                 self._writer.send(partition, [None], key.encode())
             self._writer.flush()
-
-    def record(self, changes: Iterable[Any]) -> None:
-        partition = partitions_of(self._log, self._topic)[0]
-        with closing(self._log.writer()) as writer:
-            for change in changes:
-                key = [change.__struct_config__.tag, change.experiment, getattr(change, "arm", None)]
-                writer.send(partition, [encode(change)], encode(key))
-            writer.flush()
-        self.sync()
 
     def close(self) -> None:
         for client in (self._reader, self._writer):
