@@ -1,13 +1,17 @@
 """The scenarios that have names."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from adbandit.simulate.markets import Market, Restaurants, Scenario, Tide
+from adbandit.simulate.drift import Tide
+from adbandit.simulate.markets import Market, Restaurants, Scenario, Windfall
+from adbandit.simulate.users import Users
 from optimizer.arrays import Floats
 
 Twist = Callable[[Market, Generator], Market]
@@ -17,6 +21,9 @@ ROUNDS = 400_000
 BATCH = 200
 # At 20 visitors a second, 10,000 more have come by the time of the average click.
 DELAY_MS = 500_000
+HOUR_MS = 3_600_000
+# The spread of a lognormal whose logarithm has a standard deviation of 2.
+HEAVY_TAIL = math.sqrt(math.expm1(4))
 
 
 def changed(market: Market, at: int, change: Callable[[Floats], Floats]) -> Market:
@@ -47,8 +54,12 @@ def _riser(market: Market, rng: Generator) -> Market:
     return changed(market, 150_000, lift_the_median)
 
 
-def _outage(market: Market, rng: Generator) -> Market:
-    return replace(market, outage=range(100_000, 140_000))
+def _with(**fields: Any) -> Twist:
+    return lambda market, rng: replace(market, **fields)
+
+
+def _windfall(market: Market, rng: Generator) -> Market:
+    return replace(market, values=np.ones(market.rates[:, 0].shape), windfall=Windfall(40_000, 1000))
 
 
 def _high(market: Market, rng: Generator) -> Market:
@@ -70,11 +81,26 @@ TWISTS: dict[str, tuple[Twist, ...]] = {
     "fatigue": (_fatigue,),
     "newcomer": (_early_newcomers, _late_newcomers),
     "tide": (_tide,),
-    "outage": (_outage,),
+    "outage": (_with(outage=range(100_000, 140_000)),),
     "live": (_early_newcomers, _fatigue, _late_newcomers, _tide),
     "riser": (_riser,),
     "high": (_high,),
     "value": (_value,),
+    "sine": (partial(with_tide, tide=Tide(0.5, 1.5, 50_000, smooth=True)),),
+    "wear": (_with(wear=150_000),),
+    "walk": (_with(walk=0.025),),
+    "heavy-delays": (),
+    "heavy-values": (_value, _with(value_spread=HEAVY_TAIL)),
+    "windfall": (_windfall,),
+    "repeat": (_with(users=Users(views=50)),),
+    "bot": (_with(users=Users(views=5, bot=0.05)),),
+    "purchases": (),
+}
+TIMING: dict[str, dict[str, Any]] = {
+    "delayed": {"click_delay_ms": DELAY_MS},
+    "live": {"click_delay_ms": DELAY_MS},
+    "heavy-delays": {"click_delay_ms": DELAY_MS, "delay_spread": HEAVY_TAIL},
+    "purchases": {"click_delay_ms": 6 * HOUR_MS, "visitors_per_second": 2, "converts": True},
 }
 
 
@@ -83,7 +109,7 @@ def ad_scenario(name: str, ads: int = ADS) -> Scenario:
         steady = Market(rng.uniform(0.005, 0.02, (runs, 1, ads)))
         return reduce(lambda market, twist: twist(market, rng), TWISTS[name], steady)
 
-    return Scenario(name, draw, ROUNDS, BATCH, click_delay_ms=DELAY_MS if name in ("delayed", "live") else 0)
+    return Scenario(name, draw, ROUNDS, BATCH, **TIMING.get(name, {}))
 
 
 def restaurant_scenarios() -> list[Scenario]:

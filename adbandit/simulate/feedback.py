@@ -1,64 +1,94 @@
 """What a simulated policy gets to see: impressions at once, and each click when it arrives."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from adbandit.simulate.markets import Market
-from optimizer.arrays import Floats, Ints
-from optimizer.counts.evidence import Evidence
-from optimizer.counts.history import Clicked, History, Shown
+from adbandit.simulate.markets import Market, Scenario, lognormal
+from adbandit.simulate.users import Clicks
+from optimizer.arrays import Ints
+from optimizer.counts.evidence import Evidence, evidence_of
+from optimizer.counts.facts import MICROS, Facts
+from optimizer.counts.history import History
+from optimizer.counts.lots import IMPRESSIONS, Lots
+from optimizer.counts.pending import Pending
+from optimizer.counts.totals import Totals
+from optimizer.events.visitors import LOTS
+from optimizer.experiments.experiment import Reward
 
-# `cell` is a position in a flattened (runs, arms) array.
-CLICK = np.dtype([("cell", np.int64), ("shown_at", np.int64), ("delay", np.float64), ("value", np.float64)])
+CLICK = np.dtype([("column", "i8"), ("lot", "i8"), ("shown_at", "i8"), ("delay", "f8"), ("value", "f8")])
 
 
 class Feedback:
-    def __init__(self, market: Market, click_delay_ms: float, with_history: bool) -> None:
-        runs, _, self._arms = market.rates.shape
-        self._market, self._click_delay_ms = market, click_delay_ms
-        self._impressions, self._clicks, self._reward, self._squares, self._pending = np.zeros((5, runs, self._arms))
-        self._history = History(self._arms, (runs,)) if with_history else None
+    """The worker's own tables, with a column for each ad of each run. Only the totals are kept unless `in_full`."""
+
+    cells = None
+
+    def __init__(self, scenario: Scenario, market: Market, in_full: bool) -> None:
+        runs, _, arms = market.rates.shape
+        self._scenario, self._market, self._columns = scenario, market, np.arange(runs * arms)
+        new_columns = np.full(runs * arms, -1)
+        self.totals, self.pending = Totals().select(new_columns), Pending().select(new_columns)
+        self.history, self.lots = History(arms, (runs,)), Lots().select(new_columns) if in_full else None
+        self._reward: Reward = "value" if market.values is not None else "conversion" if scenario.converts else "click"
         self._on_the_way = np.zeros(0, CLICK)
         self._now = 0
 
     def evidence(self) -> Evidence:
-        valued = self._market.values is not None
-        reward, squares = (self._reward, self._squares) if valued else (self._clicks, self._clicks)
-        kind = "value" if valued else "click"
-        return Evidence(self._impressions, self._clicks, reward, squares, self._pending, kind, self._history, self._now)
+        return evidence_of(self, self._reward, self._now)
 
-    def add(self, shown: Ints, clicks: Ints, until: int, rng: np.random.Generator) -> None:
-        """Count a batch that is shown now, then move the clock on to `until`."""
-        shown_at, self._now = self._now, until
-        self._impressions += shown
-        if self._history is None and not self._click_delay_ms and self._market.values is None:
-            self._clicks += clicks
+    def add(self, first: int, visitors: int, shown: Ints, clicks: Clicks, rng: np.random.Generator) -> None:
+        """Count a batch that is shown now, then move the clock on to its end."""
+        shown_at, self._now = self._now, self._scenario.time_of(first + visitors)
+        if self.lots is None and self._reward == "click" and not self._scenario.click_delay_ms:
+            self.totals.add(Facts.of(self._columns, impressions=shown.ravel(), clicks=clicks.counts.ravel()))
             return
-        arrived = self._deliver(self._single_clicks(clicks, shown_at, rng))
-        np.add.at(self._clicks.reshape(-1), arrived["cell"], 1.0)
-        np.add.at(self._reward.reshape(-1), arrived["cell"], arrived["value"])
-        np.add.at(self._squares.reshape(-1), arrived["cell"], arrived["value"] ** 2)
-        if self._history is not None:
-            self._history.add(_shown_rows(shown, shown_at), self._clicked_rows(arrived))
+        views = Facts.of(self._columns, shown_at, impressions=shown.ravel())
+        arrived = self._facts(self._deliver(self._single_clicks(clicks, shown_at, rng), self._windfall(first)))
+        self.totals.add(views)
+        self.totals.add(arrived)
+        if self.lots is not None:
+            self.history.add(views)
+            self.history.add(arrived)
+            self.lots.add(arrived)
+            # Each lot gets its expected part of the views: drawing them would take longer than all the rest.
+            by_lot = 1 / LOTS if clicks.views_by_lot is None else clicks.views_by_lot
+            self.lots.sums[IMPRESSIONS] += (by_lot * shown).reshape(-1, shown.size)
 
-    def _single_clicks(self, clicks: Ints, shown_at: int, rng: np.random.Generator) -> np.ndarray:
-        rows = np.zeros(clicks.sum(), CLICK)
-        rows["cell"], rows["shown_at"] = np.repeat(np.arange(clicks.size), clicks.ravel()), shown_at
-        rows["delay"] = rng.exponential(self._click_delay_ms, len(rows))
+    def _single_clicks(self, clicks: Clicks, shown_at: int, rng: np.random.Generator) -> NDArray[np.void]:
+        count, spread = int(clicks.counts.sum()), self._scenario.delay_spread
+        rows = np.zeros(count, CLICK)
+        rows["column"], rows["shown_at"] = np.repeat(self._columns, clicks.counts.ravel()), shown_at
+        rows["lot"] = rng.integers(LOTS, size=count) if clicks.lots is None else clicks.lots
+        delays = rng.exponential(size=count) if spread is None else lognormal(spread, count, rng)
+        rows["delay"] = self._scenario.click_delay_ms * delays
         if self._market.values is not None:
-            rows["value"] = self._market.draw_values(self._market.values.take(rows["cell"]), rng)
+            rows["value"] = self._market.draw_values(self._market.values.take(rows["column"]), rng)
         return rows
 
-    def _deliver(self, new: np.ndarray) -> np.ndarray:
-        waiting = np.concatenate((self._on_the_way, new))
+    def _windfall(self, visitor: int) -> NDArray[np.void]:
+        windfall, rates = self._market.windfall, self._market.phase_at(visitor)
+        if not windfall or windfall.at != visitor:
+            return np.zeros(0, CLICK)
+        rows = np.zeros(len(rates), CLICK)
+        rows["column"] = self._columns[:: rates.shape[1]] + np.nanargmin(rates, -1)
+        rows["shown_at"], rows["value"] = self._scenario.time_of(visitor), windfall.value
+        return rows
+
+    def _deliver(self, *new: NDArray[np.void]) -> NDArray[np.void]:
+        waiting = np.concatenate((self._on_the_way, *new))
         due = waiting["shown_at"] + waiting["delay"] <= self._now
         self._on_the_way = waiting.compress(~due)
         return waiting.compress(due)
 
-    def _clicked_rows(self, clicks: np.ndarray) -> Clicked:
-        return Clicked(clicks["shown_at"], clicks["cell"], np.ones(len(clicks)), clicks["value"], clicks["delay"])
-
-
-def _shown_rows(shown: Ints, at: int) -> Shown:
-    run, arm = shown.nonzero()
-    count: Floats = shown[run, arm].astype(np.float64)
-    return Shown(np.full(len(run), at), run * shown.shape[1] + arm, count)
+    def _facts(self, rows: NDArray[np.void]) -> Facts:
+        converts, value = self._scenario.converts, rows["value"]
+        return Facts.of(
+            rows["column"],
+            rows["shown_at"],
+            lot=rows["lot"],
+            clicks=not converts,
+            conversions=converts,
+            micros=np.rint(value * MICROS),
+            squares=value**2,
+            delay=rows["delay"],
+        )

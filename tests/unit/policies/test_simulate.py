@@ -122,6 +122,7 @@ def test_the_table_and_the_plot_show_a_name_as_text(tmp_path):
         ("rounds = 9\nrates = [0.1]\n[[change]]\nat = 30\nrates = [0.1]", "below `rounds`"),
         ("rounds = 9\nrates = [0.1]\nvalues = [1, 2]", "`values`"),
         ("rounds = 1000000000\nbatch = 1\nrates = [0.1]", "batches"),
+        ("rounds = 9\nrates = [0.1]\nviews_per_user = 500", "`views_per_user`"),
         ("rounds = = 9", "not valid TOML"),
     ],
 )
@@ -136,6 +137,9 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
     [
         (["lvie"], "neither a file nor one of"),
         (["live", "--policy", "best"], "no policy 'best'"),
+        (["live", "--policy", "discounted-thompson:0"], "no policy"),
+        (["live", "--min-share", 0.5], "adds up to over 1"),
+        (["context", "--holdout", 0.5], "do not apply"),
         (["restaurants", "--ads", 4], "--ads applies to"),
     ],
 )
