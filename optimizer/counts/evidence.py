@@ -1,9 +1,10 @@
 """What a policy or a verdict knows: the counts of the one thing that the experiment rewards."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from optimizer.arrays import Floats
 from optimizer.counts.cells import Cells
@@ -38,6 +39,12 @@ class Evidence:
     cells: Cells | None = None
     lots: ByLot | None = None
 
+    @classmethod
+    def of_clicks(cls, impressions: ArrayLike, clicks: ArrayLike) -> Self:
+        """From totals alone, to try a policy by hand."""
+        shown, hits = np.asarray(impressions, np.float64), np.asarray(clicks, np.float64)
+        return cls(shown, hits, hits, hits, np.zeros_like(shown), "click")
+
     @property
     def valued(self) -> bool:
         return self.kind == "value"
@@ -57,9 +64,13 @@ class Tables(Protocol):
 
     totals: Totals
     history: History
-    lots: Lots
-    cells: Cells
     pending: Pending
+
+    @property
+    def lots(self) -> Lots | None: ...
+
+    @property
+    def cells(self) -> Cells | None: ...
 
 
 def evidence_of(counts: Tables, reward: Reward, now_ms: int) -> Evidence:
@@ -72,10 +83,10 @@ def evidence_of(counts: Tables, reward: Reward, now_ms: int) -> Evidence:
             hits = clicks if reward == "click" else conversions
             return impressions, hits, hits, hits
         # Where only purchases have a value, the many clicks say nothing about its noise.
-        click_earns = history.worth[..., :1] > 0
+        click_earns = (history.worth[..., :1] > 0) | (history.worth[..., 1:] <= 0)
         return impressions, clicks * click_earns + conversions, value, squares
 
     overall = np.array([totals.impressions, totals.clicks, totals.conversions, totals.value, totals.squares])
     pending = counts.pending.at(now_ms).reshape(shape)
-    lots = ByLot(*rewarded(counts.lots.sums))
+    lots = None if counts.lots is None else ByLot(*rewarded(counts.lots.sums))
     return Evidence(*rewarded(overall), pending, reward, history, now_ms, counts.cells, lots)

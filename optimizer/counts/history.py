@@ -1,36 +1,18 @@
 """Counts for each ad and time bucket. A click or conversion is credited to the bucket of its impression."""
 
 from math import prod
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from optimizer.arrays import Floats, Ints
-from optimizer.counts.buckets import MOST_BUCKETS, cut_new_buckets, plan_merge, plan_overlay
+from optimizer.counts.buckets import MOST_BUCKETS, cut_new_buckets, levelled, plan_merge, plan_overlay
 from optimizer.counts.facts import Arrays, Facts, with_columns
 
 # Upper edges of the delay histograms in milliseconds: two bins an octave, up to a year.
 DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
 COUNTS = ("impressions", "exposure", "clicks", "conversions", "reward")
 STORED = ("starts", "ends", "delays", "worth", *COUNTS)
-LEVELLING_ROUNDS = 4
-# Differences between buckets count in full only once the square of their chi-square is well past this.
-CLEAR_SWING = 36
-LEVEL_PRIOR = 10.0  # in clicks
-
-
-class Shown(NamedTuple):
-    at: Ints
-    arm: Ints
-    count: Floats  # type: ignore[assignment]
-
-
-class Clicked(NamedTuple):
-    shown_at: Ints
-    arm: Ints
-    count: Floats  # type: ignore[assignment]
-    reward: Floats
-    delay: Floats
 
 
 class History:
@@ -57,16 +39,7 @@ class History:
         sizes: Floats = np.maximum(self.impressions[(0,) * (self.impressions.ndim - 2)].sum(-1), 0)
         return sizes
 
-    def add(self, shown: Shown, clicked: Clicked) -> None:
-        for facts in (
-            Facts.of(shown.arm, shown.at)._replace(impressions=shown.count),  # type: ignore[arg-type]
-            Facts.of(clicked.arm, clicked.shown_at, micros=clicked.reward * 1e6, delay=clicked.delay)._replace(
-                clicks=clicked.count  # type: ignore[arg-type]
-            ),
-        ):
-            self.add_facts(facts)
-
-    def add_facts(self, facts: Facts) -> None:
+    def add(self, facts: Facts) -> None:
         """Rows may come in any order. A click's impression comes in the same call or an earlier one."""
         shown = facts.impressions.nonzero()[0]
         if len(shown):
@@ -76,6 +49,8 @@ class History:
             self._add_rewards(facts, earning)
         if len(self.starts) > MOST_BUCKETS:
             self._thin_out(present=int(np.median(facts.shown_at[shown])))
+
+    add_facts = add
 
     def merge(self, other: Self) -> None:
         """Shards cut the same time at different edges, so each bucket joins those that it mostly overlaps."""
@@ -152,24 +127,6 @@ class History:
     def _add_up(self, group: Ints) -> None:
         """Sum the rows of counts into the buckets that `group` names for them."""
         members = np.asarray(group == np.arange(len(self.starts))[:, None], np.float64)
-        self.exposure = _levelled(np.maximum(self.exposure, 0), np.maximum(self.clicks + self.conversions, 0), members)
+        self.exposure = levelled(np.maximum(self.exposure, 0), np.maximum(self.clicks + self.conversions, 0), members)
         for name in COUNTS:
             setattr(self, name, members @ getattr(self, name))
-
-
-def _levelled(exposure: Floats, clicks: Floats, members: Floats) -> Floats:
-    """Weight each bucket by its overall click rate, judged ad by ad against the other buckets of its group."""
-    together = members.T @ members
-    group_clicks, bucket_clicks = members @ clicks, clicks.sum(-1)
-    weighted = exposure
-    for _ in range(LEVELLING_ROUNDS):
-        rates = members.T @ (group_clicks / np.maximum(members @ weighted, 1e-9))
-        expected = np.vecdot(exposure, rates) + 1
-        excess = bucket_clicks + 1 - expected
-        surprise = (excess**2 / expected) @ together
-        level = 1 + excess / (expected + LEVEL_PRIOR) * surprise**2 / (surprise**2 + CLEAR_SWING)
-        weighted = exposure * level[..., None]
-    sizes = exposure.sum(-1)
-    scale = (sizes @ together) / np.maximum((sizes * level) @ together, 1e-9)
-    levelled: Floats = weighted * scale[..., None]
-    return levelled

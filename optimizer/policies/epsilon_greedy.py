@@ -7,6 +7,17 @@ EPSILON = 0.1
 
 
 class EpsilonGreedy(Policy):
+    """Each ad once; then EPSILON of the traffic is split evenly, and the rest goes to the best mean.
+
+    Sutton and Barto, "Reinforcement Learning: An Introduction" (2018), section 2.2.
+
+    >>> import numpy as np
+    >>> from optimizer.counts.evidence import Evidence
+    >>> evidence = Evidence.of_clicks([1000, 1000], [20, 30])
+    >>> EpsilonGreedy(evidence).shares(np.array([True, True]), 1).round(2).tolist()
+    [0.05, 0.95]
+    """
+
     spreads_batch = True
 
     def shares(self, eligible: Bools, batch: int) -> Floats:

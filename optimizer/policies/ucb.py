@@ -10,7 +10,15 @@ BISECTIONS = 60
 
 
 class Ucb(Policy):
-    """An arm chosen N times scores mean + sqrt(boldness / N). A batch takes the top scores over N, N + 1, ..."""
+    """After n rounds, an ad chosen N times scores its mean + sqrt(boldness / N), with a boldness of 1.5 ln(n + 1).
+
+    A batch takes the top scores over N, N + 1, and so on, as if each decision were counted before the next. This is
+    `Ucb1` with the smaller bonus that tutorials on the Ads CTR Optimisation data set use.
+
+    >>> evidence = Evidence.of_clicks([1000, 1000], [20, 30])
+    >>> Ucb(evidence).shares(np.array([True, True]), 100).round(2).tolist()
+    [0.0, 1.0]
+    """
 
     spreads_batch = True
 
@@ -59,6 +67,14 @@ class Ucb(Policy):
 
 
 class Ucb1(Ucb):
+    """The same with a boldness of 2 ln n: Auer, Cesa-Bianchi and Fischer, "Finite-time Analysis of the Multiarmed
+    Bandit Problem" (Machine Learning, 2002).
+
+    >>> evidence = Evidence.of_clicks([1000, 1000], [20, 30])
+    >>> Ucb1(evidence).shares(np.array([True, True]), 100).round(2).tolist()
+    [0.0, 1.0]
+    """
+
     @staticmethod
     def boldness(rounds: Floats) -> Floats:
         return 2 * np.log(np.maximum(rounds, 2))

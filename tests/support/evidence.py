@@ -27,7 +27,7 @@ def timeline(impressions, rates, value=None, delay_ms=0.0, start=0, rng=None):
     for minute, (shown, clicked) in enumerate(zip(impressions, clicks, strict=True)):
         micros = clicked * (0 if value is None else np.array(value)) * MICROS
         facts = Facts.of(arms, start + minute * MINUTE, delay=delay_ms)
-        history.add_facts(facts._replace(impressions=shown, clicks=clicked, micros=micros))
+        history.add(facts._replace(impressions=shown, clicks=clicked, micros=micros))
     summed = totals(impressions.sum(0), clicks.sum(0), value)
     return replace(summed, history=history, now=start + len(impressions) * MINUTE)
 

@@ -1,7 +1,8 @@
 """The `auto` policy, for traffic where clicks come late, rates swing, and ads come and wear out.
 
-`beliefs` joins the ingredients: delay, tide, drops, changes and pool. `policy` turns beliefs into shares.
-The constants were fitted by simulation, on a random family of scenarios. They have no proof behind them.
+Evidence goes one way: `periods` puts it in about twenty spans of time, `steps` finds sudden changes, `tracking`
+follows each ad through the periods, `beliefs` averages over hypotheses about drift, and `rule` gives the shares.
+The constants in `tuning` were fitted by simulation. They have no proof behind them.
 """
 
 from optimizer.policies.auto.beliefs import Beliefs, beliefs_of

@@ -1,4 +1,4 @@
-"""How good each ad is right now, and how sure that is."""
+"""How good each ad is right now, and how sure that is: an average over hypotheses about how rates move."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,30 @@ import numpy as np
 
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.evidence import Evidence
-from optimizer.policies.auto import fit
+from optimizer.policies.auto.periods import Periods, periods_of
+from optimizer.policies.auto.steps import steps_in
+from optimizer.policies.auto.tracking import Motion, track, weighted_mean
+from optimizer.policies.auto.tuning import FITTED, Tuning
+
+# Each hypothesis gives the variance that drift has added to an ad's log rate over the experiment's life, the same
+# for the swing of all ads together, and whether ads wear out as they are shown.
+DRIFT, SWING, WEARS = np.array(
+    [
+        (0, 0, 0),
+        (0.04, 0, 0),
+        (0.3, 0, 0),
+        (2.5, 0, 0),
+        (0, 0.3, 0),
+        (0, 3, 0),
+        (0.3, 3, 0),
+        (0.01, 0.01, 1),
+        (0.01, 3, 1),
+    ]
+).T[..., None]
 
 
 class Beliefs(NamedTuple):
-    """Arrays of (..., arms). Strength is relative to the average impression."""
+    """Arrays of (..., arms). Strength is an ad's reward per impression now, relative to that of a usual ad."""
 
     log_strength: Floats
     variance: Floats  # of `log_strength`
@@ -25,7 +44,50 @@ class Beliefs(NamedTuple):
         return self._replace(log_strength=self.log_strength[columns], variance=self.variance[columns])
 
 
-def beliefs_of(evidence: Evidence) -> Beliefs:
-    found = fit.beliefs_of(evidence)
-    variance = 1 / (found.compared * found.strength) + found.doubt
-    return Beliefs(np.log(found.strength), variance, found.exposure.sum(-1, keepdims=True))
+def beliefs_of(evidence: Evidence, tuning: Tuning = FITTED) -> Beliefs:
+    periods = periods_of(evidence)
+    log_rate, variance, log_likelihood = track(
+        periods.clicks, periods.exposure, _motion(periods, tuning), tuning.prior_clicks
+    )
+    log_weight = (
+        log_likelihood
+        + np.log10(1 + DRIFT / 0.01) * np.log(tuning.drift_odds)
+        + WEARS * np.log(tuning.wear_odds)
+        + (SWING > 0.1) * np.log(tuning.swing_odds)
+    )
+    weight = np.exp(log_weight - log_weight.max(0))
+    weight /= weight.sum(0)
+
+    def averaged(by_hypothesis: Floats) -> Floats:
+        average: Floats = (weight * by_hypothesis).sum(-2)
+        return average
+
+    relative = log_rate - weighted_mean(log_rate, averaged(variance)[:, None])
+    log_strength = averaged(relative)
+    variance = averaged(variance + (relative - log_strength[:, None]) ** 2)
+    variance = 1 / (1 / variance + tuning.awaited_weight * periods.awaited * np.exp(averaged(log_rate)))
+    clicks = periods.clicks.sum((0, 1)) + periods.awaited.sum(0)
+    horizon = clicks / (1 + averaged(DRIFT) / tuning.shelf_life)
+    runs = evidence.impressions.shape[:-1]
+    return Beliefs(*(by_arm.T.reshape(*runs, -1) for by_arm in (log_strength, variance, horizon)))
+
+
+def _motion(periods: Periods, tuning: Tuning) -> Motion:
+    steps, gaps = steps_in(periods, tuning), periods.gaps[:, :, None]
+    worn = periods.shown.cumsum(0) - periods.shown / 2
+    fall = _wear(periods, worn) * np.diff(worn, axis=0, prepend=0)
+    started = (worn > periods.shown / 2)[:, :, None]
+    return Motion(
+        fall[:, :, None] * WEARS,
+        started * (steps.own[:, :, None] + gaps * DRIFT),
+        steps.common[:, :, None] + gaps * SWING,
+    )
+
+
+def _wear(periods: Periods, worn: Floats) -> Floats:
+    """If ads wear out, how fast: the slope of each ad's log rate against its own impressions, pooled over ads."""
+    expected = periods.exposure * (periods.clicks.sum(0) / (periods.exposure.sum(0) + 1e-12))
+    older = worn - (expected * worn).sum(0) / (expected.sum(0) + 1e-12)
+    slope = (periods.clicks * older).sum((0, 1)) / ((expected * older**2).sum((0, 1)) + 0.1)
+    wear: Floats = np.maximum(-slope, 0)
+    return wear

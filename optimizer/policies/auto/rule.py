@@ -1,17 +1,21 @@
-"""From beliefs to shares: an ad is shown until the evidence that it trails the leader is strong enough."""
+"""From beliefs to shares: an ad is shown until the evidence that it trails the leader passes a rising bar."""
 
 import numpy as np
 
 from optimizer.arrays import Bools, Floats
 from optimizer.policies.auto.beliefs import Beliefs
-from optimizer.policies.base import highest, normalised
+from optimizer.policies.auto.tuning import FITTED, Tuning
+from optimizer.policies.base import normalised
 
 
-def shares_of(beliefs: Beliefs, eligible: Bools) -> Floats:
+def shares_of(beliefs: Beliefs, eligible: Bools, tuning: Tuning = FITTED) -> Floats:
     """`eligible` broadcasts against the beliefs."""
-    log_strength, variance, horizon = beliefs
-    leads = highest(log_strength, eligible)
-    gap = np.maximum(np.where(leads, log_strength, -np.inf).max(-1, keepdims=True) - log_strength, 0)
-    log_lead = np.log(np.maximum(horizon * variance, 6))
-    log_weight = 2.5 * (0.62 * log_lead - 0.4 - (np.expm1(gap) - gap) / variance) - log_lead
-    return normalised(eligible * np.exp(np.clip(log_weight * ~leads, -50, 0)))
+    strength = np.where(eligible, beliefs.log_strength, -100)
+    gap = strength.max(-1, keepdims=True) - strength
+    leads = gap == 0
+    variance = beliefs.variance + (leads * beliefs.variance).max(-1, keepdims=True)
+    trailing = (np.expm1(gap) - gap) / variance
+    horizon = beliefs.horizon * eligible.sum(-1, keepdims=True) ** -tuning.crowding
+    log_lead = np.log(tuning.least_lead + horizon * variance)
+    log_weight = tuning.sharpness * (tuning.bar_slope * log_lead - tuning.bar_offset - trailing) - log_lead
+    return normalised(eligible * np.exp(np.maximum(np.minimum(log_weight, 0) * ~leads, -50)))

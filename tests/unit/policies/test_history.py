@@ -2,20 +2,16 @@ import numpy as np
 import pytest
 
 from optimizer.counts.buckets import MOST_BUCKETS
-from optimizer.counts.history import Clicked, History, Shown
+from optimizer.counts.facts import MICROS, Facts
+from optimizer.counts.history import History
 from tests.support.evidence import timeline
 
 YEAR = 365 * 86_400_000
 
 
 def add(history, at, arm, clicked=None, delay=0.0):
-    at, arm = np.array(at, np.int64), np.array(arm, np.int64)
-    clicked = np.zeros(len(at), bool) if clicked is None else np.array(clicked, bool)
-    ones = np.ones(len(at))
-    history.add(
-        Shown(at, arm, ones),
-        Clicked(at[clicked], arm[clicked], ones[clicked], 2 * ones[clicked], delay * ones[clicked]),
-    )
+    clicks = np.array(0 if clicked is None else clicked, np.int64)
+    history.add(Facts.of(arm, at, impressions=1, clicks=clicks, micros=2 * MICROS * clicks, delay=delay))
 
 
 def test_each_bucket_holds_exactly_the_rows_of_its_time_whatever_their_order():
@@ -54,10 +50,9 @@ def test_a_timestamp_in_the_future_does_not_swallow_later_traffic(ahead_ms):
 
 
 def test_a_late_click_goes_to_its_impression_and_only_known_delays_are_learned():
-    history, none = History(2), np.zeros(0)
+    history = History(2)
     add(history, [0, 10_000], [0, 1])
-    late = Clicked(np.array([0, 0]), np.array([0, 0]), np.array([1.0, 5.0]), np.zeros(2), np.array([20_000, np.nan]))
-    history.add(Shown(none, none, none), late)
+    history.add(Facts.of([0, 0], 0, clicks=[1, 5], delay=[20_000, np.nan]))
     assert history.clicks.tolist() == [[6, 0], [0, 0]]
     assert history.delays.sum() == 1
 
@@ -77,3 +72,43 @@ def test_select_and_the_stored_form_make_independent_copies():
     add(copy, [5], [1], [1], delay=300)
     assert (copy.impressions.tolist(), copy.delays.sum()) == ([[2, 1, 1]], 3)
     assert (history.impressions.tolist(), history.delays.sum()) == ([[1, 2]], 2)
+
+
+def test_a_row_that_is_taken_back_leaves_nothing():
+    history = History(2)
+    row = Facts.of([1], 5, impressions=1, clicks=1, micros=MICROS, delay=300)
+    history.add(row)
+    history.add(row._replace(impressions=-row.impressions, clicks=-row.clicks, micros=-row.micros))
+    assert not any(array.any() for name, array in history.to_arrays().items() if name not in ("starts", "ends"))
+
+
+@pytest.mark.parametrize("shards", [2, 8])
+def test_shards_merge_into_a_history_as_fine_and_as_fair_as_their_own(shards):
+    """Two equal ads, of which one has most of the traffic by day. A third starts near the end."""
+    rng, parts, rows = np.random.default_rng(0), [History(3) for _ in range(shards)], 1000
+    for batch in range(400):
+        day, at = batch % 40 < 20, batch * 1000 + rng.integers(1000, size=rows)
+        arm = np.where((batch >= 390) & (rng.random(rows) < 0.1), 2, rng.random(rows) < (0.2 if day else 0.8))
+        clicked, shard = rng.random(rows) < (0.3 if day else 0.1), rng.integers(shards, size=rows)
+        for number, part in enumerate(parts):
+            add(part, at[shard == number], arm[shard == number], clicked[shard == number])
+    merged, before = History(3), parts[0].impressions.copy()
+    for part in parts:
+        merged.merge(part)
+    assert (parts[0].impressions == before).all()
+    for name in ("impressions", "clicks", "reward"):
+        assert (getattr(merged, name).sum(0) == sum(getattr(part, name).sum(0) for part in parts)).all()
+    assert merged.delays.sum() == merged.clicks.sum()
+    assert 25 < len(merged.starts) <= MOST_BUCKETS
+    assert (merged.starts < merged.ends).all()
+    assert (merged.starts[1:] >= merged.ends[:-1]).all()
+    assert merged.sizes[-3:].max() < 3000
+    assert merged.starts[merged.impressions[:, 2] > 0].min() > 385_000
+    assert unfairness(merged) < np.mean([unfairness(part) for part in parts]) + 0.03
+
+
+def unfairness(history):
+    """How far apart the first two ads seem, when compared within buckets."""
+    clicks, exposure = history.clicks[:, :2], history.exposure[:, :2]
+    first, second = clicks.sum(0) / (clicks.sum(1) / (exposure.sum(1) + 1e-9) @ exposure)
+    return abs(np.log(first / second))

@@ -1,0 +1,53 @@
+"""Evidence in the form that `auto` works on: Poisson counts and their exposure, in about twenty periods."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optimizer.arrays import Floats
+from optimizer.counts.buckets import levelled
+from optimizer.counts.evidence import Evidence
+from optimizer.counts.outliers import tamed
+
+# The newest period has about this many clicks, or this part of all. Each older one is longer by GROWTH.
+FEWEST_CLICKS, SMALLEST_PART, GROWTH = 25.0, 1 / 2000, 1.35
+
+
+class Periods(NamedTuple):
+    """Oldest first, as (periods, arms, runs). Runs come last, because numpy is slow on a short last axis."""
+
+    clicks: Floats  # for value, the reward in units that scatter like clicks
+    exposure: Floats  # the clicks that an average ad would have had by now
+    shown: Floats  # impressions, as a part of all impressions so far
+    awaited: Floats  # (arms, runs): the clicks that an average ad would still have coming
+
+    @property
+    def gaps(self) -> Floats:
+        """From the middle of the period before to the middle of this one, as a part of all impressions."""
+        lengths = self.shown.sum(1, keepdims=True)
+        return np.concatenate((0 * lengths[:1], (lengths[1:] + lengths[:-1]) / 2))
+
+
+def periods_of(evidence: Evidence) -> Periods:
+    _, _, unit, timeline = tamed(evidence)
+    shape = (-1, *timeline.exposure.shape[-2:])
+    shown, arrived = timeline.exposure.reshape(shape), timeline.arrived.reshape(*shape[:2], 1)
+    unit = unit.reshape(len(shown), 1, -1)
+    clicks, exposure = timeline.reward.reshape(shape) / unit, shown * (arrived / unit)
+    total = exposure.sum((1, 2), keepdims=True)
+    rate = (clicks.sum((1, 2), keepdims=True) + 1e-3) / np.where(total > 0, total, 1)
+    exposure *= rate
+    members = _members(exposure.sum(-1).mean(0))
+    all_shown = np.maximum(shown.sum((1, 2), keepdims=True), 1)
+    by_period = members @ clicks, members @ levelled(exposure, clicks, members), members @ shown / all_shown
+    clicks, exposure, part = (np.ascontiguousarray(sums.transpose(1, 2, 0)) for sums in by_period)
+    # A late click can land in a bucket that its impression has left, when shards are merged.
+    return Periods(clicks * (exposure > 0), exposure, part, ((1 - arrived).mT @ shown * rate / unit)[:, 0].T)
+
+
+def _members(expected: Floats) -> Floats:
+    """A row for each period, with a 1 for each of its buckets."""
+    newest = max(FEWEST_CLICKS, SMALLEST_PART * expected.sum())
+    age = expected[::-1].cumsum()[::-1] - expected / 2
+    period = -(np.log1p(age * (GROWTH - 1) / newest) // np.log(GROWTH))
+    return np.asarray(period == np.unique(period)[:, None], np.float64)

@@ -1,0 +1,86 @@
+"""Where a click rate took a sudden step, and whether it was one ad's or that of all ads together.
+
+While one ad has nearly all the traffic, the two look alike. Both then keep some probability, which makes the
+leader's strength uncertain. That sends traffic to its rivals, and their clicks settle it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optimizer.arrays import Floats
+from optimizer.policies.auto.periods import Periods
+from optimizer.policies.auto.tuning import Tuning
+
+# A step is judged from this many periods on each side. It also shows at the edges this near, so they compete.
+WINDOW, NEAR = 6, 2
+STEP_VARIANCE = 0.5  # of a step in the log rate
+
+
+class Steps(NamedTuple):
+    """The expected square of a step in the log rate at the start of each period."""
+
+    own: Floats  # (periods, arms, runs)
+    common: Floats  # (periods, 1, runs)
+
+
+class Step(NamedTuple):
+    """A possible step at the start of each period."""
+
+    log_odds: Floats  # against there being none
+    square: Floats  # its expected square, if there is one
+
+
+def steps_in(periods: Periods, tuning: Tuning) -> Steps:
+    own_odds, common_odds = tuning.own_steps * periods.gaps, tuning.common_steps * periods.gaps
+    score, information = _contrast(periods.clicks, periods.exposure)
+    own = _weighed(score, information, own_odds)
+    score, information = score.sum(1, keepdims=True), information.sum(1, keepdims=True)
+    # A leader that rose would still lead, so a rise is not worth a check.
+    common = _weighed(score, information, common_odds * np.where(score > 0, tuning.rise_odds, 1))
+    # An ad may also step while all rates move. That shows only against the ads that ran beside it.
+    score, information = _contrast(periods.clicks, _at_each_level(periods))
+    of_others = 1 - information / (information.sum(1, keepdims=True) + 1e-12)
+    relative = _weighed(score, information * of_others, tuning.relative_steps * periods.gaps)
+    return Steps(
+        own=np.maximum(_expected_square(own, common.log_odds), _expected_square(relative, -np.inf)),
+        common=_expected_square(common, own.log_odds.max(1, keepdims=True)),
+    )
+
+
+def _weighed(score: Floats, information: Floats, prior_odds: Floats) -> Step:
+    variance = 1 / (information + 1 / STEP_VARIANCE)
+    size = score * variance
+    return Step(score * size / 2 + np.log(prior_odds * np.sqrt(variance / STEP_VARIANCE) + 1e-30), size**2 + variance)
+
+
+def _expected_square(step: Step, other_cause: Floats | float) -> Floats:
+    """A step competes with no step, with the other cause, and with both causes at the edges nearby."""
+    either = np.logaddexp(step.log_odds, other_cause)
+    anything = np.logaddexp(either, 0)
+    for distance in range(1, NEAR + 1):
+        anything[distance:] = np.logaddexp(anything[distance:], either[:-distance])
+        anything[:-distance] = np.logaddexp(anything[:-distance], either[distance:])
+    square: Floats = np.exp(step.log_odds - anything) * step.square
+    return square
+
+
+def _at_each_level(periods: Periods) -> Floats:
+    """Exposure, scaled to each period's overall click rate."""
+    by_arm, by_period = periods.clicks.sum(0) + 1, periods.clicks.sum(1, keepdims=True)
+    fair = periods.exposure
+    for _ in range(3):
+        expected = (periods.exposure * (by_arm / (fair.sum(0) + 1))).sum(1, keepdims=True)
+        fair = periods.exposure * ((by_period + 1) / (expected + 1))
+    return fair
+
+
+def _contrast(clicks: Floats, exposure: Floats) -> tuple[Floats, Floats]:
+    """For each edge and ad: the clicks after it beyond what no step would give, and the variance of that."""
+    ahead = np.arange(len(clicks)) - np.arange(len(clicks))[:, None]
+    windows = np.array([(ahead < 0) & (ahead >= -WINDOW), (ahead >= 0) & (ahead < WINDOW)], np.float64)
+    clicks, exposure = (np.tensordot(windows, counts, 1) for counts in (clicks, exposure))
+    expected = exposure * (clicks.sum(0) / (exposure.sum(0) + 1e-12))
+    # Taken halfway between what came and what was expected, score ÷ information is close to the log ratio.
+    before, after = (clicks + expected) / 2
+    return clicks[1] - expected[1], before * after / (before + after + 1e-12)
