@@ -70,7 +70,8 @@ class Audiences:
         size = SIZE_EDGES.searchsorted(np.bitwise_count(lists & ~usual), "right")
         # A list with added ads may be of new targeting, which has no cluster yet.
         size[usual & ~lists != 0] = len(SIZE_EDGES) + 1
-        return usual ^ size.astype(np.uint64) * SCRAMBLE
+        names: Signatures = usual ^ size.astype(np.uint64) * SCRAMBLE
+        return names
 
 
 def _nearest(usual: Signatures, lists: Signatures) -> Ints:
@@ -97,7 +98,7 @@ def _refined(usual: Signatures, lists: Signatures) -> Signatures:
         if parted <= full * 2 * sizes.min():
             break
         halves = np.array([_majority(members[members[:, bit] == side]) for side in (0, 1)], np.uint64)
-        usual = np.union1d(np.delete(usual, [widest, sizes.argmin()] if full else widest), halves)
+        usual = np.union1d(np.delete(usual, [widest, int(sizes.argmin())] if full else [widest]), halves)
     return usual
 
 

@@ -221,7 +221,5 @@ class Cells:
 
 
 def _breakdown(labels: list[Label], sums: Floats) -> Breakdown[Label]:
-    used = sums[:5].any((0, 2))
-    return Breakdown(
-        [label for label, is_used in zip(labels, used, strict=True) if is_used], *Measures.of(sums[:, used])
-    )
+    used = np.flatnonzero(sums[:5].any((0, 2)))
+    return Breakdown([labels[row] for row in used], *Measures.of(sums[:, used]))

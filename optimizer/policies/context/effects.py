@@ -12,6 +12,7 @@ import numpy as np
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.cells import Cells
 from optimizer.counts.evidence import Evidence
+from optimizer.counts.sparse import ARM, Keys
 from optimizer.policies.context.levels import Levels, fit_levels
 from optimizer.policies.context.margins import Margin, Margins, main_values, rank_among, small_pairs
 from optimizer.policies.context.terms import Hypotheses, Term, fit_term
@@ -113,7 +114,7 @@ class _Fit:
         mix = np.ones_like(shown)
         for factor in self.factors:
             mix *= factor.over_time
-        weighted = np.bincount(self.margins.cells.joint.keys[-1], self.joint, self.margins.arms)
+        weighted = _summed(self.margins.cells.joint.keys[ARM], self.joint, self.strength)
         return mix * _ratio(weighted, (shown * mix).sum(0))
 
     def _due(self, factor: _Factor) -> Floats:
@@ -130,13 +131,13 @@ def fit_effects(evidence: Evidence, cells: Cells) -> Effects:
     placements = fit.include(margins.of_placements()) if cells.has_placements else None
     features = {place: fit.include(margins.of_feature(place)) for place, f in enumerate(cells.features) if f.name}
     rows = {place: margins.busiest_values(factor.margin) for place, factor in features.items()}
-    levels = placements and fit.fit_placements(placements, None)
+    levels = fit.fit_placements(placements, None) if placements else None
     terms = {place: fit.fit_feature(factor, rows[place], FEATURE) for place, factor in features.items()}
     for _ in range(MOST_SWEEPS):
         mix = fit.mix()
         fit.fit_time(mix)
         terms = {place: fit.fit_feature(factor, rows[place], FEATURE) for place, factor in features.items()}
-        levels = placements and fit.fit_placements(placements, levels)
+        levels = fit.fit_placements(placements, levels) if placements else None
         if _movement_over_time(fit.mix() / mix, margins.shown) < SETTLED:
             break
     effects = [_effect((place,), (rows[place],), terms[place], f.margin, rows[place]) for place, f in features.items()]
@@ -161,7 +162,7 @@ def _movement_over_time(change: Floats, shown: Floats) -> float:
     return float(np.sqrt((uneven * uneven * shown).sum() / max(shown.sum(), 1)))
 
 
-def _summed(places: Ints, amounts: Floats, like: Floats) -> Floats:
+def _summed(places: Ints | Keys, amounts: Floats, like: Floats) -> Floats:
     return np.bincount(places, amounts, like.size).reshape(like.shape).astype(np.float64, copy=False)
 
 

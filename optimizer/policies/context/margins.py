@@ -134,7 +134,7 @@ def rank_among(chosen: Ints, size: int) -> Ints:
     return rank
 
 
-def _busiest(sizes: Floats, most: int) -> Ints:
+def _busiest(sizes: Floats | Ints, most: int) -> Ints:
     used = np.flatnonzero(sizes > 0)
     return used[np.argsort(-sizes[used], kind="stable")[:most]]
 
