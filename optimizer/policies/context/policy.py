@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from optimizer.arrays import Bools, Floats, Ints
 from optimizer.counts.evidence import Evidence
 from optimizer.counts.sparse import period_at
-from optimizer.policies.auto import Auto, Beliefs, beliefs_of, shares_of
+from optimizer.policies.auto import Auto, Beliefs, shares_of
 from optimizer.policies.context.effects import Effects, fit_effects
 from optimizer.policies.context.lifts import Lifts
 
@@ -52,7 +52,6 @@ class ContextualAuto(Auto):
                 self._lifts = Lifts(ranking, cells)
             self._pair_variance = effects.levels and effects.levels.pair_variance()
         super().__init__(evidence)
-        self.beliefs = beliefs_of(evidence)
 
     @property
     def uses_cells(self) -> bool:
@@ -86,7 +85,7 @@ class ContextualAuto(Auto):
             else:
                 unsure = self._pair_variance[np.take_along_axis(columns, leader[:, None], 1), columns]
             beliefs = beliefs.shifted(np.zeros(1), unsure)
-        return shares_of(beliefs, eligible)
+        return shares_of(beliefs, eligible, self.tuning)
 
 
 def _without_mix(evidence: Evidence, effects: Effects) -> Evidence:
