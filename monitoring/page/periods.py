@@ -26,7 +26,7 @@ class Periods(NamedTuple):
     strays: int
 
 
-def even_periods(timeline: Timeline) -> Periods:
+def periods_by_time(timeline: Timeline) -> Periods:
     counts = np.array(timeline.impressions)
     starts, lasts = np.array(timeline.starts), np.array(timeline.ends) - 1
     kept = _without_strays(counts.sum(1), starts.tolist(), lasts.tolist())
@@ -38,6 +38,16 @@ def even_periods(timeline: Timeline) -> Periods:
     ends = (np.maximum.reduceat(lasts, firsts) // step + 1) * step
     ends[:-1] = np.minimum(ends[:-1], slots[1:] * step)
     return Periods(slots * step, ends, np.add.reduceat(counts, firsts), strays)
+
+
+def periods_by_impressions(timeline: Timeline) -> Periods:
+    """For a file with no times. Starts and ends count impressions."""
+    counts = np.array(timeline.impressions)
+    counts = counts[counts.sum(1) > 0]
+    ends = counts.sum(1).cumsum().astype(np.int64)
+    starts = np.append(0, ends[:-1])
+    firsts = np.unique(starts * MOST_PERIODS // ends[-1], return_index=True)[1]
+    return Periods(starts[firsts], np.maximum.reduceat(ends, firsts), np.add.reduceat(counts, firsts), 0)
 
 
 def _reporting_interval(starts: Ints, lasts: Ints) -> int:

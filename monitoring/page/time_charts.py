@@ -15,7 +15,7 @@ from monitoring.page.chart import (
     leader,
     most_shown,
 )
-from monitoring.page.periods import even_periods
+from monitoring.page.periods import periods_by_impressions, periods_by_time
 from monitoring.report import wording
 from monitoring.report.report import Report, Timeline
 
@@ -27,7 +27,7 @@ ZOOMABLE: Json = {"dragmode": "zoom", "uirevision": "kept", "hovermode": "x unif
 
 
 def time_charts(report: Report, timeline: Timeline) -> list[Chart]:
-    return [_reward(report, timeline), *([_shares(report, timeline)] if report.dated else [])]
+    return [_reward(report, timeline), _shares(report, timeline)]
 
 
 def _reward(report: Report, timeline: Timeline) -> Chart:
@@ -60,14 +60,13 @@ def _reward(report: Report, timeline: Timeline) -> Chart:
         }
         for name, colour, sums in series
     ]
-    impressions = _progress_axis("Impressions") | {"hoverformat": ",d", "separatethousands": True}
-    drawn = figure(lines, impressions, earned, **ZOOMABLE)
+    drawn = figure(lines, _impressions_axis(), earned, **ZOOMABLE)
     return Chart("reward", title, caption, drawn, [(name, colour) for name, colour, _ in series])
 
 
 def _shares(report: Report, timeline: Timeline) -> Chart:
     title = "Share over time"
-    periods = even_periods(timeline)
+    periods = (periods_by_time if report.dated else periods_by_impressions)(timeline)
     if len(periods.starts) < 2:
         return Chart("shares", title, "These impressions fall in a single period, so there is no change to draw.")
     shares = periods.impressions / periods.impressions.sum(1, keepdims=True)
@@ -75,7 +74,7 @@ def _shares(report: Report, timeline: Timeline) -> Chart:
     # Bars, because a line would draw traffic through the times that had none.
     shared = {
         "type": "bar",
-        "x": [f"{text.moment(ms):%Y-%m-%d %H:%M:%S}" for ms in periods.starts.tolist()],
+        "x": [f"{text.moment(at):%Y-%m-%d %H:%M:%S}" if report.dated else at for at in periods.starts.tolist()],
         "width": (periods.ends - periods.starts).tolist(),
         "offset": 0,
     }
@@ -95,7 +94,7 @@ def _shares(report: Report, timeline: Timeline) -> Chart:
         caption += f" Left out: {wording.counted(periods.strays, 'impression')} dated far from the rest."
     time = _progress_axis("Time (UTC)") | {"type": "date", "hoverformat": "%-d %b %Y, %H:%M:%S"}
     share = {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}
-    drawn = figure(bars, time, share, barmode="stack", bargap=0, **ZOOMABLE)
+    drawn = figure(bars, time if report.dated else _impressions_axis(), share, barmode="stack", bargap=0, **ZOOMABLE)
     legend = zip(labels.short_labels(names, LEGEND_WIDTH), colours, strict=True)
     return Chart("shares", title, caption, drawn, list(legend))
 
@@ -113,6 +112,10 @@ def _bands(report: Report) -> list[tuple[str, str, list[int]]]:
     if rest := [i for i in range(len(arms)) if i not in named]:
         bands.append((f"{len(rest):,} other ads", FAINT, rest))
     return bands
+
+
+def _impressions_axis() -> Json:
+    return _progress_axis("Impressions") | {"hoverformat": ",d", "separatethousands": True}
 
 
 def _progress_axis(title: str) -> Json:

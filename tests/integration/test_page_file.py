@@ -59,7 +59,7 @@ def test_names_stay_text(browser, tmp_path):
 
     assert tab.page.title() == f"</title>{SCRIPT} · adbandit"
     assert tab.texts("h1")[0].startswith(f"{SCRIPT} is ")
-    assert tab.texts("#ads tbody th")[:-1] == short
+    assert tab.texts("#ads tbody bdi")[:-1] == short
     for chart in "shown", "rates", "values":
         assert tab.texts(f"#{chart} .ytick") == [*short, "<script>a…)</script>"]
     for chart in "shown", "shares":
@@ -88,3 +88,45 @@ def test_two_hundred_ads_fit_a_phone(browser, tmp_path):
     assert rows == [report.impressions, report.clicks, 3, 5, 7, 11, 13]
     assert total == sum(rows)
     assert not tab.problems
+
+
+def test_a_time_chart_zooms(browser, tmp_path):
+    page = opened(browser, written(tmp_path, *made_up(ads(3), span=50 * DAY))).page
+    page.locator("#shares").scroll_into_view_if_needed()
+    box = page.locator("#shares .nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 50, steps=5)
+    page.mouse.up()
+    page.wait_for_function("() => shares.layout.xaxis.range.every(end => end > '2026-01-15' && end < '2026-02-05')")
+
+
+def test_on_paper_every_chart_and_column_fits_and_is_light(browser, tmp_path):
+    report, timeline = made_up(ads(10), reward="value")
+    page = opened(browser, written(tmp_path, report, timeline), color_scheme="dark").page
+    ink = "getComputedStyle(document.body).color"
+    on_screen = page.evaluate(ink)
+    # As in a real print, the charts get no chance to redraw.
+    page.emulate_media(media="print")
+    edges = page.evaluate("""() => {
+        document.body.style.width = "600px";
+        const edge = element => element.getBoundingClientRect().right;
+        return [document.body, ...document.querySelectorAll(".point, .js-line, td")].map(edge);
+    }""")
+    assert max(edges) == edges[0]
+    assert page.evaluate(ink) != on_screen
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_labels_do_not_overlap_on_a_phone(browser, tmp_path, width):
+    report, timeline = made_up([f"Banner {number}" for number in range(4)], visitors=5_000_000, span=DAY // 20)
+    page = opened(browser, written(tmp_path, report, timeline), viewport={"width": width, "height": 700}).page
+    overlapping = page.evaluate("""() => {
+        const level = text => !/rotate\\(-?[1-9]/.test(text.getAttribute("transform"));
+        const texts = [...document.querySelectorAll("[data-figure] text")].filter(t => t.textContent && level(t));
+        const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        const boxes = texts.map(text => text.getBoundingClientRect());
+        return texts.filter((_, i) => boxes.some((box, j) => j != i && overlap(box, boxes[i]))).map(t => t.textContent);
+    }""")
+    assert not overlapping
+    assert page.evaluate("document.documentElement.scrollWidth") == width
