@@ -21,7 +21,9 @@ ODD_NAME = "a/b ?#é"
 def served(kafka, redis, tmp_path_factory):
     with Cluster(kafka.address, redis.url, f"http-{uuid.uuid4().hex[:8]}", tmp_path_factory.mktemp("http")) as cluster:
         cluster.apply(
-            ads={"arms": ARMS, "holdout": 0.5}, ucb={"arms": ARMS, "policy": "ucb"}, **{ODD_NAME: {"arms": ARMS}}
+            ads={"arms": ARMS, "holdout": 0.5},
+            ucb={"arms": ARMS, "policy": "ucb"},
+            **{name: {"arms": ARMS} for name in (ODD_NAME, "shop", "retried")},
         )
         cluster.worker().ready()
         with client_of(cluster.server()) as client:
@@ -70,7 +72,11 @@ def test_a_view_goes_from_decision_to_report_as_described(served):
         ("/v1/decide", b"\xff\xfe", 400, "malformed"),
         ("/v1/decide", b'{"x": ' + b"[" * 30_000, 400, "nested"),
         ("/v1/decide", {}, 422, "`experiment`"),
-        ("/v1/decide", {"experiment": "ads", "id": 7}, 422, "$.id"),
+        ("/v1/decide", {"experiment": "ads", "id": 7.5}, 422, "$.id"),
+        ("/v1/decide", {"experiment": "ads", "eligble": ["a"]}, 422, "Did you mean `eligible`?"),
+        ("/v1/decide", {"experiment": "ads", "User": "u"}, 422, "Did you mean `user`?"),
+        ("/v1/decide", {"experiment": "ads", "slots": 21}, 422, "$.slots"),
+        ("/v1/decide", b'{"experiment": "ads", "\xff": 1}', 400, "UTF-8"),
         ("/v1/decide", {"experiment": "ads", "eligible": "a"}, 422, "$.eligible"),
         ("/v1/decide", click(1), 422, "$.type"),
         ("/v1/decide", {"experiment": "ads", "padding": "x" * 70_000}, 413, "limit"),
@@ -78,6 +84,8 @@ def test_a_view_goes_from_decision_to_report_as_described(served):
         ("/v1/events", request(1), 422, "`type`"),
         ("/v1/events", impression(1, "a", "nowhere"), 422, "`experiment`"),
         ("/v1/events", [impression("unsent", "a"), impression(2, "z")], 422, "Event [1]: `arm`"),
+        ("/v1/events", impression(2, "house"), 422, "`fallback`"),
+        ("/v1/events", click(1, vlaue=3), 422, "Did you mean `value`?"),
         ("/v1/events", click(1, value=-1), 422, "$.value"),
         ("/v1/events", click(1, ts=1767225600), 422, "`ts`"),
         ("/v1/events", [click(1, padding="x" * 70_000)], 413, "limit"),
@@ -115,6 +123,24 @@ def test_what_another_site_could_send_through_a_browser_is_refused(served):
     assert client.get("/v1/experiments", headers={"Host": "localhost:8000"}).status_code == 200
     assert client.get("/v1/decide").status_code == 405
     assert client.get("/v1/experiments/nowhere").status_code == 404
+
+
+def test_slots_conversions_and_untidy_spellings(served):
+    client, body = served.client, {"experiment": "shop", "id": 7, "user": "", "slots": 2, "trace": "mine"}
+    response = client.post("/v1/decide", json=body)
+    assert_described(client, "post", "/v1/decide", response)
+    decisions = response.json()["decisions"]
+    assert [(decision["request"], decision["slot"]) for decision in decisions] == [("7", 1), ("7", 2)]
+    order = {"type": "conversion", "id": decisions[1]["id"], "order": 12, "value": 30, "user_id": "mine"}
+    events = [*(decision | {"type": "impression"} for decision in decisions), decisions[1] | {"type": "click"}, order]
+    assert client.post("/v1/events", json=events).json() == {"accepted": 4}
+    eventually(lambda: client.get("/v1/experiments/shop").json()["conversions"] == 1)
+    eventually(lambda: all(decision in served.read("decisions") for decision in decisions))
+
+
+def test_a_retry_gets_the_same_ad(served):
+    for view in range(50):
+        assert len({decide(served.client, "retried", id=view)["arm"] for _ in range(2)}) == 1
 
 
 def test_no_ad_is_an_answer_too(served):
