@@ -1,5 +1,7 @@
 """Reads users' files: an outcome matrix, a log of impressions, or totals.
 
+A file goes from `formats` (to CSV text) to `table` (rows), `layout` (each column's role), and the module of its shape.
+
 `read_file`, `Matrix`, `LogFile` and `TotalsFile` load numpy when first named, so that importing
 `FileOptions` or `producer.files.cells` stays light.
 """

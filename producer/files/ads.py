@@ -12,7 +12,7 @@ from producer.files.names import AD, HEADLINE, ITEM, ROLES
 from producer.files.table import Block, listed, quoted
 
 NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
-INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+INVISIBLE = re.compile("[\0\u200b\u2060\ufeff]")
 
 
 class TooManyAds(BadCell):

@@ -18,7 +18,7 @@ OPTIONAL = {
     "totals": ["time", "end", "value", "conversions", "test"],
 }
 # Where several columns fit one of these roles, the first is taken and named in the description.
-FIRST_WILL_DO = ("end", "user", "conversions")
+FIRST_WILL_DO = {"matrix": ["user"], "log": ["user", "conversions"], "totals": ["time", "end", "value", "conversions"]}
 NOUNS = {"arm": "ad", "click": "clicks"}
 CONTEXT_PREFIX = "context."
 
@@ -35,9 +35,8 @@ class Layout:
     def features(self) -> dict[str, int]:
         """Each feature's column: those that `--context` names, or else those with a name like `context.device`."""
         names = [self.name(index) for index in range(len(self.table.header))]
-        marked = {
-            name.removeprefix(CONTEXT_PREFIX): i for i, name in enumerate(names) if name.startswith(CONTEXT_PREFIX)
-        }
+        size = len(CONTEXT_PREFIX)
+        marked = {name[size:]: i for i, name in enumerate(names) if name[:size].lower() == CONTEXT_PREFIX}
         if self.options.context == (NO_COLUMN,):
             return {}
         named = {f: marked[f] if f in marked else self._named_by("--context", f)[0] for f in self.options.context}
@@ -130,7 +129,7 @@ class Layout:
             claims = plain
         if role == "arm" and len(claims) > 1:
             claims = self._ads_by_name(claims, shape)
-        if len(claims) > 1 and role not in FIRST_WILL_DO:
+        if len(claims) > 1 and role not in FIRST_WILL_DO[shape]:
             names = [self.name(index) for index in claims]
             raise Unclear(
                 f"the {NOUNS.get(role, role)} could be in any of {listed(names)}. Choose with --{role}-column.",

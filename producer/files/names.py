@@ -41,6 +41,10 @@ def _may_be_a_date(cell: str) -> bool:
     return not NO_DATE.fullmatch(cell)
 
 
+def _is_no_flag(cell: str) -> bool:
+    return not is_flag(cell)
+
+
 def _is_a_count(cell: str) -> bool:
     return is_flag(cell) or bool(_NUMBER(cell))
 
@@ -117,7 +121,10 @@ ROLES = {
         )
     ],
     "id": [_names("(?:impression|imp|view)id"), _names("(?:event|request)id"), _names("id")],
-    "user": [_names("user(?:id)? uid"), _names("(?:visitor|customer|person|cookie)(?:id)? (?:anonymous|userpseudo)id")],
+    "user": [
+        _names("user(?:id)? uid", fits=_is_no_flag),
+        _names("(?:visitor|customer|person|cookie)(?:id)? (?:anonymous|userpseudo)id", fits=_is_no_flag),
+    ],
     "value": [
         _names("(?:click|conversion|conv|purchase|order)?value (?:total)?revenue(?:usd|eur|gbp)?"),
         _names(

@@ -84,8 +84,8 @@ class RecordedFile(ParsedFile):
         """Arrays and texts, a block of rows at a time. Times that name no zone are taken to be in `zone`."""
         for rows in self.spool:
             arrays = {role: cells for role, cells in rows.arrays.items() if role in self.roles}
-            if self.has_local_times and zone is not UTC:
-                arrays |= {role: from_local(arrays[role], zone) for role in ("time", "end") if role in arrays}
+            if self.has_local_times and zone is not UTC and "time" in arrays:
+                arrays["time"] = from_local(arrays["time"], zone)
             yield arrays, rows.texts()
 
     def column(self, role: str) -> NDArray[Any]:

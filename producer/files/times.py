@@ -13,6 +13,7 @@ from dateutil import parser
 from optimizer.limits import MIN_TS
 from producer.files.columns import BadCell, Floats
 from producer.files.conventions import ConventionColumn
+from producer.files.options import NO_COLUMN
 from producer.files.table import Block, Table
 
 DAY_MS = 86_400_000
@@ -28,7 +29,8 @@ NUMERIC = re.compile(r"\d+([.,]\d+)?")
 # An epoch number, or a time of day with a zone after it.
 ZONED = re.compile(r"^\s*1\d{9}|:\d\d.*(Z|UTC|GMT|[+-]\d\d)")
 QUARTER_HOUR_MS = 900_000
-HINT = "Choose another column with --time-column, or do without with --time-column none"
+# Microsoft's hourly reports write 2026-03-01|7.
+BAR_AND_HOUR = re.compile(r"\|(\d\d?)$")
 
 
 class TimeColumn(ConventionColumn):
@@ -61,14 +63,15 @@ class TimeColumn(ConventionColumn):
         return stamps
 
     def parse(self, cell: str, convention: str) -> float:
+        plain = BAR_AND_HOUR.sub(r" \1:00", cell).replace("年", "/").replace("月", "/").replace("日", " ")
         try:
-            stamp = _any_ms(re.sub("[年月]", "/", cell).replace("日", " ").strip(), convention)
+            stamp = _any_ms(plain.strip(), convention)
         except (ValueError, ArithmeticError):
-            raise BadCell(f"is not a date. {HINT}") from None
+            raise _unusable("is not a date") from None
         if stamp < MIN_TS:
-            raise BadCell(f"is not a date after March 1973. {HINT}")
+            raise _unusable("is not a date after March 1973")
         if stamp > self.latest:
-            raise BadCell(f"is in the future. {HINT}")
+            raise _unusable("is in the future")
         return stamp
 
     def break_tie(self, cell: str) -> str:
@@ -78,6 +81,11 @@ class TimeColumn(ConventionColumn):
             "could have the day or the month first. Say which with --date-order dmy or --date-order mdy",
             date_order="mdy" if "/" in cell and self.table.delimiter != ";" else "dmy",
         )
+
+
+def _unusable(problem: str) -> BadCell:
+    hint = "Choose another column with --time-column, or do without with --time-column none"
+    return BadCell(f"{problem}. {hint}", time_column=NO_COLUMN)
 
 
 def from_local(stamps: Floats, zone: tzinfo) -> Floats:
@@ -139,5 +147,5 @@ def _hour_ms(cell: str, order: str) -> float:
 
 def _offset(name: str | None, seconds: int | None) -> int:
     if name and seconds is None:
-        raise BadCell(f"has the zone {name}, which names no single offset. Write one such as +01:00. {HINT}")
+        raise _unusable(f"has the zone {name}, which names no single offset. Write one such as +01:00")
     return seconds or 0

@@ -179,4 +179,8 @@ class _Parser:
             labels = {cell for cell in named if cell[:-6] in distinct or cell[:-6] in self.arm.arms.codes}
             if labels := labels.union(filter(TOTAL.fullmatch, distinct)):
                 block = self.notices.leave_out(block, map(labels.__contains__, cells), REASON)
+        if any(map(names_no_ad, set(block.column(self.arm.index)))):
+            # Google writes 'Total: Account' in whichever column has room, and dashes in the ad's.
+            labelled = (names_no_ad(row[self.arm.index]) and any(map(TOTAL.fullmatch, row)) for row in block.rows)
+            block = self.notices.leave_out(block, labelled, REASON)
         return block

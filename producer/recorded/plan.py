@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from optimizer.events.messages import Totals
+from msgspec.structs import replace
+
+from optimizer.counts.facts import MICROS
+from optimizer.events.messages import Context, Totals
 from optimizer.experiments.experiment import Experiment
 from producer.files.options import Unclear
 from producer.recorded.ledger import Entry, Views
@@ -30,10 +33,13 @@ class Target:
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.experiment.definition.timezone)
 
-    def correction(self, number: int, totals: Totals) -> Totals:
-        """Makes these totals the import's correction with this number."""
-        totals.correction, totals.source, totals.seq = True, f"{self.source}-corrections", number
-        return totals
+    def correction(
+        self, seq: int, arm: str, change: Iterable[int], context: Context | None, ts: float | None
+    ) -> Totals:
+        """`change` is in impressions, clicks, conversions, and millionths of value."""
+        impressions, clicks, conversions, micros = change
+        totals = Totals(self.experiment.name, arm, impressions, clicks, micros / MICROS, conversions, context or None)
+        return replace(totals, correction=True, ts=ts or self.now_ms, source=f"{self.source}-corrections", seq=seq)
 
 
 @dataclass

@@ -25,7 +25,7 @@ def send_recorded(
     services: Services, experiment: Experiment, file: LogFile | TotalsFile, rate: float | None, overlap: Overlap | None
 ) -> Sending:
     ledger = Ledger(services, experiment)
-    plan = None
+    interrupted, plan = ledger.unfinished, None
     while plan is None:
         plan = _recorded_plan(ledger, file, experiment, overlap, services.now_ms())
     # Whatever totals an interrupted run left are in the ledger. Its log rows can be sent only if this file has them.
@@ -38,14 +38,17 @@ def send_recorded(
         yield from _send(services, events, rows, Pace(rate))
         ledger.finish(completed)
 
-    resent = any(one.digest != file.digest or not plan.new_rows for one in unfinished) and rows > 0
-    summary = _summary(plan, file.rows, experiment.name, resent)
+    remarks = [plan.changes]
+    if any(one in completed for one in interrupted):
+        remarks.append("Sent again what an interrupted run may have left out.")
+    if any(one in unfinished and one not in completed for one in interrupted):
+        remarks.append("Another log's run was interrupted, or is still going. Sending that log again completes it.")
     if not ledger.partitions:
-        summary += (
-            f" Kafka has no topic {services.topics.checkpoints} to note them in: "
+        remarks.append(
+            f"Kafka has no topic {services.topics.checkpoints} to note them in: "
             "this file counts once, but rows that another file repeats will count twice."
         )
-    return Sending(rows, progress(), summary)
+    return Sending(rows, progress(), _summary(plan.new_rows, file.rows, experiment.name, remarks))
 
 
 def _recorded_plan(
@@ -58,7 +61,10 @@ def _recorded_plan(
         return plan_log(file, target, ledger, resumed=True) if begun in ledger.unfinished else Plan()
     # An old file that is sent again must not undo a newer one's restatements, unless that is asked for.
     if begun and overlap != "replace":
-        return Plan()
+        is_latest = ledger.imports[-1].digest == file.digest
+        return Plan(
+            changes="" if is_latest else "To put back figures that a later file replaced, pass --overlap replace."
+        )
     # Workers count each source and seq once. That also covers a file that was sent before there was a ledger.
     is_taken = any(one.source == file.source for one in ledger.imports)
     target = Target(experiment, secrets.token_hex(8) if is_taken else file.source, overlap, now_ms)
@@ -90,12 +96,8 @@ def _send(services: Services, rows: Iterator[RowEvents], count: int, pace: Pace)
             yield sent
 
 
-def _summary(plan: Plan, rows: int, experiment: str, resent: bool) -> str:
-    old = rows - plan.new_rows
-    sentences = [
-        f"Sent {counted(plan.new_rows, 'new row' if old else 'row')} to {experiment!r}.",
-        f"{counted(old, 'row')} had been sent before, and did not count again." * bool(old),
-        plan.changes,
-        "Sent again what an interrupted run may have left out." * resent,
-    ]
-    return " ".join(filter(None, sentences))
+def _summary(new: int, rows: int, experiment: str, remarks: list[str]) -> str:
+    old = rows - new
+    sent = f"Sent {counted(new, 'new row' if old else 'row')} to {experiment!r}."
+    repeated = f"{counted(old, 'row')} had been sent before, and did not count again." if old else ""
+    return " ".join(filter(None, [sent, repeated, *remarks]))

@@ -9,7 +9,7 @@ from operator import add, itemgetter, sub
 import numpy as np
 
 from optimizer.counts.facts import MICROS
-from optimizer.events.messages import Totals
+from optimizer.events.messages import Context, Totals
 from producer.files import TotalsFile
 from producer.files.table import counted, quoted
 from producer.files.times import DAY_MS
@@ -38,11 +38,9 @@ def plan_totals(file: TotalsFile, target: Target, sent: Iterable[Entry]) -> Plan
             continue
         if not target.overlap and (reason := periods.doubt(subject)):
             raise cannot_tell(target, reason, "replace")
-        impressions, clicks, conversions, micros = map(sub, new, old)
-        context = {feature: value for feature, value in subject.context if value} or None
-        figures = impressions, clicks, micros / MICROS, conversions
-        totals = Totals(target.experiment.name, subject.arm, *figures, context, ts=times[subject])  # type: ignore[arg-type]
-        corrections.append(Entry(target.correction(len(corrections), totals), subject))
+        context: Context = {feature: value for feature, value in subject.context if value}
+        totals = target.correction(len(corrections), subject.arm, map(sub, new, old), context, times[subject])
+        corrections.append(Entry(totals, subject))
 
     def new_entries() -> Iterator[Entry]:
         return (entry for entry in _entries(file, target) if entry.subject not in before)

@@ -33,6 +33,8 @@ Day\tAd status\tHeadline 1\tHeadline 2\tAd name\tCampaign\tAd group\tAd type\tCl
 2026-03-01\tEnabled\tbeach\tGo\t --\tSpring\tShoes\tResponsive search ad\t4\t300\t< 10%\t1%\t1.50\t40.00\t1
 2026-03-02\tEnabled\tbeach\tGo\t --\tSpring\tShoes\tResponsive search ad\t3\t100\t --\t1%\t1.50\t40.00\t1
 2026-03-01\tPaused\t --\t --\tcity\tSpring\tShoes\tImage ad\t4\t300\t50%\t0%\t0.00\t0.00\t0
+2026-03-01\tTotal: Account\t --\t --\t --\t --\t --\t --\t8\t600\t50%\t1%\t1.50\t40.00\t1
+2026-03-02\tTotal: Account\t --\t --\t --\t --\t --\t --\t3\t100\t50%\t1%\t1.50\t40.00\t1
 \tTotal: Ads\t --\t --\t --\t --\t --\t --\t11\t700\t50%\t1%\t3.00\t80.00\t1
 \tTotal: Account\t --\t --\t --\t --\t --\t --\t50\t"1,900"\t50%\t1%\t3.00\t80.00\t1
 """  # noqa: E501

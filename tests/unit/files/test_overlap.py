@@ -1,5 +1,6 @@
 """Files that overlap, through a worker and its store. test_produce.py repeats the main cases on real servers."""
 
+import json
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ from adbandit.runtime.connect import embedded
 from adbandit.runtime.demo import drain
 from monitoring.report.report import fetch_report
 from optimizer.experiments.operations import Operations
+from optimizer.stream.scan import scan_retained
 from optimizer.worker.step import Worker
 from producer.files.options import FileOptions, Unclear
 from producer.recorded import send
@@ -187,6 +189,23 @@ def test_the_loser_of_a_race_plans_again(shop, monkeypatch):
     monkeypatch.setattr(Ledger, "begin", after_a_rival)
     assert shop.send("id,time,ad,click", *log([2, 3])).startswith("Sent 40 new rows")
     assert shop.counts() == (120, 24)
+
+
+def test_with_no_topic_for_the_ledger_a_file_still_counts_once(shop):
+    shop.services.log.delete([shop.services.topics.checkpoints], "")
+    for _ in range(2):
+        assert "has no topic" in shop.send("id,time,ad,click", *log([1], ""))
+        shop.send(TOTALS, "2026-03-01,a,10,1")
+    assert shop.counts() == (50, 9)
+
+
+def test_a_log_s_users_slots_and_features_are_sent(shop):
+    shop.send("ad,click,user_id,slot,context.device", "a,1,u1,2,mobile", "b,0,NULL,,")
+    partitions = shop.services.log.partitions(shop.services.topics.events[0])
+    sent = [json.loads(value) for records in scan_retained(shop.services.log, partitions) for value in records.values]
+    shown = {event["arm"]: [event.get(key) for key in ("user", "slot", "context")] for event in sent if "arm" in event}
+    assert shown == {"a": ["u1", 2, {"device": "mobile"}], "b": [None] * 3}
+    assert len({event["ts"] for event in sent}) == 1
 
 
 def test_a_reset_forgets_the_files(shop):

@@ -38,6 +38,8 @@ def test_the_public_totals(data, column):
 @pytest.mark.parametrize(
     ("content", "shape", "arms"),
     [
+        ("Cookie,Cake\n" + OUTCOMES, Matrix, ("Cookie", "Cake")),
+        ("Headline 1,Headline 2\n" + OUTCOMES, Matrix, ("Headline 1", "Headline 2")),
         ("Day,Night\n" + OUTCOMES, Matrix, ("Day", "Night")),
         ("Ad (blue),Ad (red)\n" + OUTCOMES, Matrix, ("Ad (blue)", "Ad (red)")),
         ("visitor_id,timestamp,A,B\n0,2024-01-01,1,0\n1,2024-01-01,0,0\n", Matrix, ("A", "B")),
