@@ -1,4 +1,4 @@
-"""The events that a log's rows stand for. Each has a source and a seq, so that it counts once however often it is sent."""
+"""The events that a log's rows stand for. Each has a source and a seq, so it counts once however often it is sent."""
 
 from collections.abc import Iterator
 from itertools import compress, repeat
