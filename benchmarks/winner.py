@@ -1,4 +1,6 @@
-"""How often a report names a winner or a lift, when read after every batch: `python -m benchmarks.winner [RUNS [CASE]]`.
+"""How often a report names a winner or a lift, if read after every batch.
+
+    python -m benchmarks.winner [RUNS [CASE]]
 
 Requests go through the real Decider, and its decisions are counted as a worker would count them.
 """

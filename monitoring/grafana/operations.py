@@ -14,7 +14,10 @@ ABOUT_LAG = "Records on Kafka that no worker has read yet."
 UNCOUNTED = {
     "{{outcome}}": 'max by (outcome) (adbandit_uncounted_events{experiment="$experiment"})',
     "rejected, of no known experiment": 'max(adbandit_uncounted_events{experiment="", outcome="rejected"})',
+    "duplicate clicks with another value": 'max(adbandit_conflicting_clicks{experiment="$experiment"})',
+    "skipped by sources, of any experiment": "max(adbandit_skipped_records)",
 }
+FULLEST = {"Used": "max(adbandit_redis_fullest_ratio)"}
 MEMORY = {"Used": "max(adbandit_redis_memory_bytes)", "Limit": "max(adbandit_redis_memory_limit_bytes > 0)"}
 
 
@@ -32,6 +35,10 @@ def operations() -> Dashboard:
         "{{state}} decisions": _rate("adbandit_http_decisions_total", "state"),
         "{{outcome}} events": _rate("adbandit_http_events_total", "outcome"),
         "decisions not logged": "sum(rate(adbandit_dropped_decisions_total[$__rate_interval]))",
+    }
+    links = {
+        "{{outcome}}": _rate("adbandit_link_visits_total", "outcome"),
+        "not written to Kafka": "sum(rate(adbandit_dropped_link_visits_total[$__rate_interval]))",
     }
     return board(
         "Operations",
@@ -58,5 +65,7 @@ def operations() -> Dashboard:
             lines("Redis memory", MEMORY, "bytes", "Learning waits when Redis reaches its limit."),
             lines("Events not counted in $experiment", UNCOUNTED, "short", "Totals, as in the report."),
             lines("HTTP API", http, "cps", "A decision is stale while Kafka or Redis is away."),
+            lines("Tracking links", links, "cps", "Visits by crawlers and prefetches are ignored."),
+            lines("Fullest Redis primary", FULLEST, "percentunit", "Its use of its limit, or zero with no limit."),
         ],
     )

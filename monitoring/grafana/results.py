@@ -19,11 +19,14 @@ IMPRESSIONS = _per_ad("adbandit_arm_impressions")
 CLICKS = _per_ad("adbandit_arm_clicks")
 SHARE = _per_ad("adbandit_arm_share")
 SERVING = _per_ad("adbandit_arm_probability")
+CONVERSIONS = _per_ad("adbandit_arm_conversions")
+VALUE = _per_ad("adbandit_arm_value")
+BUDGET_USED = _per_ad("adbandit_arm_budget_used")
 CLICK_RATE = f"{CLICKS} / ({IMPRESSIONS} > 0)"
 
-ABOUT_REWARD = "Clicks so far, or their value where the experiment maximises value."
+ABOUT_REWARD = "The clicks, conversions or value so far, whichever the experiment maximises."
 ABOUT_LIFT = "How much more the optimizer earns per impression than the holdout's even split."
-NO_HOLDOUT = "No holdout data"
+NO_LIFT = "None: the report says why"
 
 
 def results() -> Dashboard:
@@ -39,7 +42,7 @@ def results() -> Dashboard:
                 "percentunit",
                 "Clicks per impression, over all ads.",
             ),
-            number("Lift", lift["Estimate"], "percentunit", ABOUT_LIFT).no_value(NO_HOLDOUT),
+            number("Lift", lift["Estimate"], "percentunit", ABOUT_LIFT).no_value(NO_LIFT),
             bars(
                 "Share being served now",
                 {"{{arm}}": f"sort_desc({SERVING})"},
@@ -58,12 +61,17 @@ def results() -> Dashboard:
                 "percentunit",
                 "Rough for an ad that is rarely shown. The report gives intervals and calls the winner.",
             ),
+            bars("Conversions", {"{{arm}}": f"sort_desc({CONVERSIONS})"}, "locale", "Each order, counted once."),
+            bars("Value", {"{{arm}}": f"sort_desc({VALUE})"}, "locale", "Of clicks and conversions, less refunds."),
+            bars("Budget used", {"{{arm}}": f"sort_desc({BUDGET_USED})"}, "percentunit", "Impressions over the budget.")
+            .max(1)
+            .no_value("No ad has a budget"),
             lines("Cumulative reward", {"Reward": REWARD}, "short", ABOUT_REWARD).fill_opacity(15),
             banded(
                 lines("Lift over the holdout", lift, "percentunit", f"{ABOUT_LIFT} The band is its interval."),
                 low="Low",
                 high="High",
-            ).no_value(NO_HOLDOUT),
+            ).no_value(NO_LIFT),
             stacked(lines("Share being served", {"{{arm}}": SERVING}, "percentunit", "Where the traffic went.")).max(1),
             lines("Click rate so far", {"{{arm}}": CLICK_RATE}, "percentunit", "Each ad's running average."),
         ],

@@ -14,10 +14,10 @@ groups:
         expr: delta(experiment:adbandit_clicks:sum[15m])
       - record: experiment_outcome:adbandit_uncounted:delta15m
         expr: delta(experiment_outcome:adbandit_uncounted:max[15m])
+      - record: experiment:adbandit_conflicting_clicks:max
+        expr: max by (experiment) (adbandit_conflicting_clicks)
       - record: group:adbandit_consumer_lag:sum
         expr: sum(max by (topic, partition) (adbandit_consumer_lag))
-      - record: redis:adbandit_memory:ratio
-        expr: max(adbandit_redis_memory_bytes) / max(adbandit_redis_memory_limit_bytes > 0)
 
       - alert: AdbanditWorkerStalled
         expr: time() - adbandit_last_commit_timestamp_seconds > 60
@@ -82,12 +82,57 @@ groups:
           summary: Clicks in experiment {{ $labels.experiment }} find no impression.
           action: Check that every impression is sent with the id of its click, and that the window is long enough.
 
-      - alert: AdbanditRedisNearlyFull
-        expr: redis:adbandit_memory:ratio > 0.8
+      - alert: AdbanditEventsTooOld
+        expr: experiment_outcome:adbandit_uncounted:delta15m{outcome="too_old"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Events of experiment {{ $labels.experiment }} come too late to be told from copies, and do not count.
+          action: If they are not copies, run `adbandit rejected --resend --too-old`, and raise `grace`.
+
+      - alert: AdbanditClickValuesLost
+        expr: delta(experiment:adbandit_conflicting_clicks:max[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Second clicks in experiment {{ $labels.experiment }} bring values that do not count.
+          action: Send purchases as conversions. A view has only one click.
+
+      - alert: AdbanditHoldoutLopsided
+        expr: max by (experiment) (adbandit_holdout_lopsided) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Redis uses over 80% of its memory limit. Learning waits once it is full.
+          summary: The holdout of experiment {{ $labels.experiment }} is not the share that is set, so it gives no lift.
+          action: Find the path that drops one group's events, or sends the wrong `group`.
+
+      - alert: AdbanditExperimentUnsupported
+        expr: adbandit_experiment_unsupported == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} can't serve experiment {{ $labels.experiment }}, which a newer release defined."
+          action: Upgrade that process, or apply a definition that it understands.
+
+      - alert: AdbanditServingStale
+        expr: sum by (instance) (rate(adbandit_http_decisions_total{state="stale"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Server {{ $labels.instance }} decides from stale counts, so caps hold less and budgeted ads may stop.
+          action: Run `adbandit doctor` there, to see whether Kafka or Redis is away.
+
+      - alert: AdbanditLinkVisitsDropped
+        expr: sum by (instance) (increase(adbandit_dropped_link_visits_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Server {{ $labels.instance }} could not write visits to tracking links to Kafka, so they are lost.
+          action: Bring Kafka back within that server's reach.
+
+      - alert: AdbanditRedisNearlyFull
+        expr: max(adbandit_redis_fullest_ratio) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A Redis primary uses over 80% of its memory limit. Learning waits once it is full.
           action: Raise maxmemory. Never turn eviction on, which would corrupt the counts.
 
       - alert: AdbanditRedisUnreachable
@@ -96,4 +141,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} can't read Redis."
-          action: Bring Redis back; workers go on by themselves. If its data is gone, run `adbandit rebuild`.
+          action: Bring Redis back. Workers go on by themselves, from the last checkpoint if its data is gone.

@@ -15,8 +15,14 @@ tests:
       - {series: 'adbandit_uncounted_events{outcome="rejected",instance="a"}', values: 500x40}
       - {series: 'adbandit_consumer_lag{topic="t",partition="0",instance="a"}', values: 0+10x40}
       - {series: 'adbandit_redis_up{instance="a"}', values: 1x40}
-      - {series: 'adbandit_redis_memory_bytes{instance="a"}', values: 790x40}
-      - {series: 'adbandit_redis_memory_limit_bytes{instance="a"}', values: 1000x40}
+      - {series: 'adbandit_redis_fullest_ratio{instance="a"}', values: 0.79x40}
+      - {series: 'adbandit_uncounted_events{experiment="e",outcome="too_old",instance="a"}', values: 9x40}
+      - {series: 'adbandit_conflicting_clicks{experiment="e",instance="a"}', values: 9x40}
+      - {series: 'adbandit_holdout_lopsided{experiment="e",instance="a"}', values: 0x40}
+      - {series: 'adbandit_experiment_unsupported{experiment="e",instance="a"}', values: 0x40}
+      - {series: 'adbandit_http_decisions_total{state="fresh",instance="a"}', values: 0+900x40}
+      - {series: 'adbandit_http_decisions_total{state="stale",instance="a"}', values: 0x22 5x17}
+      - {series: 'adbandit_dropped_link_visits_total{instance="a"}', values: 0x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 
@@ -103,6 +109,48 @@ tests:
         eval_time: 20m
         exp_samples: [{labels: '{alertname="AdbanditOrphansRising",experiment="e"}', value: 1}]
 
+  - name: A few events are too old, and second clicks bring values; both alerts end by themselves
+    interval: 1m
+    input_series:
+      - *worker
+      - {series: 'adbandit_uncounted_events{experiment="e",outcome="too_old"}', values: 0x5 3x35}
+      - {series: 'adbandit_conflicting_clicks{experiment="f"}', values: 0x5 1x35}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="AdbanditEventsTooOld",experiment="e"}', value: 1}
+          - {labels: '{alertname="AdbanditClickValuesLost",experiment="f"}', value: 1}
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+
+  - name: A holdout is lopsided, and one of two processes is too old for an experiment
+    interval: 1m
+    input_series:
+      - *worker
+      - {series: 'adbandit_holdout_lopsided{experiment="e",instance="a"}', values: 1x10}
+      - {series: 'adbandit_holdout_lopsided{experiment="e",instance="b"}', values: 1x10}
+      - {series: 'adbandit_experiment_unsupported{experiment="f",instance="a"}', values: 0x10}
+      - {series: 'adbandit_experiment_unsupported{experiment="f",instance="b"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="AdbanditHoldoutLopsided",experiment="e"}', value: 1}
+          - {labels: '{alertname="AdbanditExperimentUnsupported",experiment="f",instance="b"}', value: 1}
+
+  - name: A server loses Kafka
+    interval: 1m
+    input_series:
+      - *worker
+      - {series: 'adbandit_http_decisions_total{state="stale",instance="s"}', values: 0+900x20}
+      - {series: 'adbandit_dropped_link_visits_total{instance="s"}', values: 0x5 0+50x15}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="AdbanditServingStale",instance="s"}', value: 1}
+          - {labels: '{alertname="AdbanditLinkVisitsDropped",instance="s"}', value: 1}
+
   - name: Counts that two workers report are not doubled
     interval: 1m
     input_series:
@@ -119,8 +167,7 @@ tests:
     interval: 1m
     input_series:
       - *worker
-      - {series: 'adbandit_redis_memory_bytes{instance="a"}', values: 900x40}
-      - {series: 'adbandit_redis_memory_limit_bytes{instance="a"}', values: 1000x10 0x20}
+      - {series: 'adbandit_redis_fullest_ratio{instance="a"}', values: 0.9x10 0x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 8m

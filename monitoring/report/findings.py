@@ -1,17 +1,15 @@
 """The verdict's findings about visitors, with the names that people gave to features, values and ads."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
+from monitoring.report.arms import ArmReport
 from optimizer.counts.counts import Counts
-from optimizer.counts.evidence import Evidence
-from optimizer.counts.outliers import Tamed
 from optimizer.events.visitors import value_code
 from optimizer.experiments.experiment import Experiment
-from optimizer.stats.sample import outlying_lot
+from optimizer.stats.outliers import Cause
 from optimizer.stats.verdict import Effect, Verdict
 
 # An outlier is worth a mention from this part of its ad's reward.
@@ -36,7 +34,7 @@ class Outlier(Struct):
     """`excess` is the reward that the verdict leaves out. It is negative for a user who views and never clicks."""
 
     arm: str
-    cause: Literal["user", "order"]
+    cause: Cause
     excess: float
 
 
@@ -57,7 +55,7 @@ def audiences_of(experiment: Experiment, counts: Counts, verdict: Verdict, arms:
     return [
         Audience(
             {features[place]: texts[place, code] or None for place, code in segment.codes.items()},
-            None if segment.codes else [arms[arm] for arm in np.flatnonzero(segment.arms)],
+            None if segment.codes else [arms[arm] for arm in np.flatnonzero(segment.arms).tolist()],
             arms[segment.best],
             segment.impressions,
         )
@@ -66,11 +64,6 @@ def audiences_of(experiment: Experiment, counts: Counts, verdict: Verdict, arms:
     ]
 
 
-def outliers_of(evidence: Evidence, tame: Tamed, arms: Sequence[str]) -> list[Outlier]:
-    assert evidence.lots is not None
-    outliers = []
-    for arm in np.flatnonzero(np.abs(tame.excess) > NOTABLE_PART * np.abs(evidence.reward)).tolist():
-        excess, squares = float(tame.excess[arm]), evidence.lots.reward_squares[outlying_lot(evidence, arm), arm]
-        one_order = evidence.valued and 0 < excess < np.sqrt(2 * max(squares, 0))
-        outliers.append(Outlier(arms[arm], "order" if one_order else "user", round(excess, 6)))
-    return outliers
+def outliers_of(verdict: Verdict, arms: Sequence[ArmReport]) -> list[Outlier]:
+    notable = [stray for stray in verdict.strays if abs(stray.excess) > NOTABLE_PART * abs(arms[stray.arm].reward)]
+    return [Outlier(arms[stray.arm].arm, stray.cause, round(stray.excess, 6)) for stray in notable]

@@ -13,7 +13,6 @@ from monitoring.report.notices import notices_of
 from optimizer.arrays import Floats
 from optimizer.counts.counts import Counts
 from optimizer.counts.evidence import evidence_of
-from optimizer.counts.outliers import tamed
 from optimizer.counts.replica import Replica
 from optimizer.experiments.experiment import UNCLAIMED, Experiment, Reward
 from optimizer.services import Services
@@ -91,16 +90,16 @@ def build_report(
 
     arms = arm_reports(experiment, counts, serving_shares(experiment, counts, now_ms), now_ms)
     names, evidence = [arm.arm for arm in arms], evidence_of(counts, definition.reward, now_ms)
-    tame, compared = tamed(evidence), np.array([arm.status != "fallback" for arm in arms])
+    compared = np.array([arm.status != "fallback" for arm in arms])
     # An ad stays in the contest after its flight or budget, and so do those of an archived experiment.
     contenders = [arm.status == "active" and (arm.impressions > 0 or not _cannot_run(arm)) for arm in arms]
-    verdict = judge(counts, evidence, tame, np.array(contenders), compared)
+    verdict = judge(counts, evidence, np.array(contenders), compared)
     for column, standing in verdict.standings.items():
         arms[column].standing = standing
     earned = {"click": history.clicks, "conversion": history.conversions, "value": history.reward}[definition.reward]
     even_split = _even_split(counts, verdict, earned @ compared, earned.sum(1))
     lift, no_lift = lift_over_holdout(experiment, counts)
-    outliers = outliers_of(evidence, tame, names)
+    outliers = outliers_of(verdict, arms)
     counted_since = _time(max((gap.resumed_at for gap in gaps if gap.cause == "expired"), default=None))
     report = Report(
         experiment=experiment.name,

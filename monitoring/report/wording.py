@@ -111,7 +111,7 @@ def visitors(report: Report) -> list[str]:
     effects = {
         "comparison": ("changes how the ads compare", "change how the ads compare"),
         "rate": ("changes only the overall rate", "change only the overall rate"),
-        "none": ("makes no clear difference", "make no clear difference"),
+        "none": ("has made no clear difference so far", "have made no clear difference so far"),
     }
     clauses = [
         f"{listed([f'`{name}`' for name in names])} {verbs[len(names) > 1]}"
@@ -188,8 +188,6 @@ def rewards(report: Report) -> str:
 
 
 def _hits(report: Report) -> str:
-    return (
-        "conversions"
-        if report.maximises == "conversion" or report.conversions and report.maximises == "value"
-        else "clicks"
-    )
+    if report.maximises == "value":
+        return "conversions" if report.conversions else "clicks"
+    return rewards(report)

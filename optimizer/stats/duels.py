@@ -13,14 +13,18 @@ from optimizer.counts.periods import milestones
 from optimizer.stats.sample import Sample, sums_by
 from optimizer.stats.strength import PRIOR_HITS
 
-# The test bets on these leads, as log ratios. Most is on the lead of a quarter that ad tests look for.
-LEADS = np.array([0.02, 0.08, 0.25, 0.8])
-STAKES = np.array([0.05, 0.15, 0.6, 0.2])
+# The tests bet on these leads, as log ratios. One puts most on the lead of a quarter that ad tests look for.
+# The other is quicker to find ads that are far behind.
+LEADS = np.array([0.02, 0.08, 0.25, 0.8, 2.0])
+ON_USUAL_LEADS = np.array([0.04, 0.12, 0.7, 0.1, 0.04])
+ON_LARGE_LEADS = np.array([0.0, 0.05, 0.25, 0.3, 0.4])
 # Other borders between periods are soon dropped, so a call that rests on one must have this much to spare.
 TO_SPARE = 30
 # The e-value, for each rival, at which the order of the ads is taken to have changed.
 OVERTAKEN = 300
 SURE = 0.95
+# A click rate near 100% has little variance, but never none.
+LEAST_NOISE = 0.05
 
 
 class Duels:
@@ -30,41 +34,57 @@ class Duels:
         """`sizes` is all the impressions of each period."""
         self._sample, self._arm, self._sizes = sample, arm, sizes
         own = sample.arm == arm
-        shown, self._reward = sample.in_stratum(sample.shown * own), sample.in_stratum(sample.reward * own)
-        self._part = shown / (shown + sample.shown)
-        self._dispersion = np.maximum(sample.dispersion, sample.dispersion[arm])[sample.arm]
+        shown, self._reward, squares = (
+            sample.in_stratum(own * c) for c in (sample.shown, sample.reward, sample.squares)
+        )
+        self._part = part = shown / (shown + sample.shown)
+        self._dispersion = np.maximum(sample.dispersion, sample.dispersion[arm])
+        # Each click counts by how unexpected its side was, so its noise is judged with and without those weights.
+        sides = np.array([[self._reward, sample.reward], [squares, sample.squares]])
+        met = (part > 0) * np.array([*sides.sum(1), shown + sample.shown])
+        weighted = (sides * np.array([1 - part, part]) ** 2).sum(1)
+        self._moments = self._by_period(np.concatenate((weighted, met)))
 
-    def e_values(self) -> Floats:
+    def e_values(self, stakes: Floats = ON_USUAL_LEADS) -> Floats:
         """For each ad, the most evidence that there has been that `arm` is better. It does not fall back."""
-        so_far = _mixed(self._log_ratios(LEADS).cumsum(1))
+        so_far = self._running(LEADS, stakes)
         best: Floats = (so_far / np.where(milestones(self._sizes), 1, TO_SPARE)[:, None]).max(0, initial=0)
         return best
 
     def last_change(self, rivals: Bools) -> int | None:
         """The first period since `arm` was overtaken by one of its rivals, or overtook one that had clearly led."""
-        behind, needed = self._log_ratios(-LEADS)[..., rivals], OVERTAKEN * rivals.sum()
-        since = _mixed(behind[:, ::-1].cumsum(1)[:, ::-1]).max(1, initial=0)[1:]
-        before = _mixed(behind.cumsum(1)).max(1, initial=0)[:-1]
+        # With all that is known of the noise by now, a lull between an ad's large orders is not taken for a change.
+        since = self._running(-LEADS, ON_USUAL_LEADS, self._dispersion, backwards=True)[1:, rivals].max(1, initial=0)
+        before = self._running(-LEADS, ON_USUAL_LEADS, self._dispersion)[:-1, rivals].max(1, initial=0)
+        needed = OVERTAKEN * rivals.sum()
         return next((int(e.argmax()) + 1 for e in (since, before) if e.max(initial=0) > needed), None)
 
     def most_lost(self, strength: Floats, rivals: Bools) -> float:
         """The part of the best ad's reward that `arm` may fall short by: the 95th percentile of its posterior."""
         sample, part = self._sample, self._part
         terms = sample.reward * part, self._reward * (1 - part), (sample.reward + self._reward) * part * (1 - part)
-        theirs, ours, shared = (sample.by_arm(term / self._dispersion)[rivals] + PRIOR_HITS for term in terms)
+        theirs, ours, shared = ((sample.by_arm(term) / self._dispersion)[rivals] + PRIOR_HITS for term in terms)
         losses = np.arange(1000) / 1000
         margins = np.log(strength[self._arm] / strength[rivals] / (1 - losses[:, None]))
         chances = ndtr(margins / np.sqrt(shared / (theirs * ours))).prod(1)
         return float((chances < SURE).mean())
 
-    def _log_ratios(self, leads: Floats) -> Floats:
-        """Of shape (leads, periods, ads)."""
-        sample, shape = self._sample, (len(self._sizes), self._sample.arms)
-        lead, places = leads[:, None], sample.period * sample.arms + sample.arm
-        ratios = self._reward * lead - (self._reward + sample.reward) * np.log1p(np.expm1(lead) * self._part)
-        return np.array([sums_by(places, row / self._dispersion, shape[0] * shape[1]).reshape(shape) for row in ratios])
+    def _running(self, leads: Floats, stakes: Floats, least_dispersion: Floats | float = 0, backwards: bool = False) -> Floats:
+        """Of shape (periods, ads): the e-value of all periods up to each one, or from each one on."""
+        lead, order = leads[:, None], slice(None, None, -1 if backwards else 1)
+        rows = self._reward * lead - (self._reward + self._sample.reward) * np.log1p(np.expm1(lead) * self._part)
+        weighted_reward, weighted_squares, reward, squares, shown = self._moments[:, order].cumsum(1) + 1e-300
+        # The noise is as it was at the time, so that later traffic cannot take a call back.
+        size = np.maximum(weighted_squares / weighted_reward, squares / reward)
+        crowding = self._sample.crowding[-1] if backwards else self._sample.crowding[:, None]
+        dispersion = np.maximum(size - reward / shown, LEAST_NOISE * size) * crowding
+        log_ratios = self._by_period(rows)[:, order].cumsum(1) / np.maximum(dispersion, least_dispersion)
+        # Huge ones must keep their order without overflowing.
+        log_ratios = np.minimum(log_ratios, 100) + np.log1p((log_ratios - 100).clip(0))
+        return np.tensordot(stakes, np.exp(log_ratios), 1)[order]
 
-
-def _mixed(log_ratios: Floats) -> Floats:
-    """E-values from the log likelihood ratios of each lead. Huge ones keep their order without overflowing."""
-    return np.tensordot(STAKES, np.exp(np.minimum(log_ratios, 100) + np.log1p((log_ratios - 100).clip(0))), 1)
+    def _by_period(self, amounts: Floats) -> Floats:
+        """From (any, rows) to (any, periods, ads)."""
+        sample, periods = self._sample, len(self._sizes)
+        places = sample.period * sample.arms + sample.arm
+        return np.array([sums_by(places, row, periods * sample.arms).reshape(periods, -1) for row in amounts])

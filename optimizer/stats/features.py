@@ -1,5 +1,6 @@
 """Which features of a visitor change the overall rate, and which change how the ads compare."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -13,9 +14,11 @@ from optimizer.stats.sample import PLACEMENT, Sample
 from optimizer.stats.strength import Score, fit, score, strength_of
 
 # An effect is reported once the counts are this many times likelier with it than without.
-BAYES_FACTOR = 200
+BAYES_FACTOR = 30
 # Gamma priors for an effect's size, by shape: factors that vary by about 50%, 20% and 7%.
 SHAPES = np.array([4.0, 25.0, 200.0])[:, None]
+# A feature stands in for another if it alone has this part of that one's log Bayes factor.
+STAND_IN = 0.5
 MOST_INTERACTIONS, MOST_PAIRED_VALUES = 3, 16
 
 
@@ -25,6 +28,8 @@ class Interaction(NamedTuple):
     keys: list[int]
     values: Keys  # (keys, values)
     factors: Floats  # (values, ads)
+    # Features that go with these so closely that they show nearly the same.
+    stand_ins: tuple[int, ...] = ()
 
     def factors_for(self, keys: Keys) -> Floats:
         """For rows of the sample that it was fitted to."""
@@ -41,7 +46,7 @@ def confounders(sample: Sample, features: Sequence[int]) -> list[int]:
 
 
 def interactions(sample: Sample, features: Sequence[int], held: Sequence[int]) -> list[Interaction]:
-    """Chosen one at a time, so that a feature that merely goes with another is not reported too."""
+    """Chosen one at a time, so that a feature that merely goes with another is not counted twice."""
     sizes = {key: len(np.unique(sample.keys[key])) for key in (*features, AUDIENCE)}
     singles = [[key] for key, size in sizes.items() if size > 1]
     pairs = [a + b for a, b in combinations(singles, 2) if sizes[a[0]] * sizes[b[0]] <= MOST_PAIRED_VALUES]
@@ -50,7 +55,8 @@ def interactions(sample: Sample, features: Sequence[int], held: Sequence[int]) -
     while len(found) < MOST_INTERACTIONS:
         for candidates in (singles, pairs):
             odds = [_interaction_odds(sample, keys, held, strength, found) for keys in candidates]
-            if max(odds, default=0) > np.log(BAYES_FACTOR * max(len(odds) / len(sizes), 1)):
+            if max(odds, default=0) > (needed := np.log(BAYES_FACTOR * max(len(odds) / len(sizes), 1))):
+                close = [c[0] for c, o in zip(candidates, odds, strict=True) if o > max(needed, STAND_IN * max(odds))]
                 keys = candidates.pop(int(np.argmax(odds)))
                 break
         else:
@@ -59,7 +65,7 @@ def interactions(sample: Sample, features: Sequence[int], held: Sequence[int]) -
         rows = sample.within(*held)
         value, example = alike(rows.keys[keys])
         factors = fit(rows, _exposure(rows, strength, found), value * rows.arms + rows.arm, len(example) * rows.arms)
-        found.append(Interaction(keys, rows.keys[keys][:, example], factors.reshape(-1, rows.arms)))
+        found.append(Interaction(keys, rows.keys[keys][:, example], factors.reshape(-1, rows.arms), tuple(close)))
     return found
 
 
@@ -68,7 +74,7 @@ def changes_rate(sample: Sample, key: int) -> bool:
     rows = sample.within(key)
     rows = rows._replace(stratum=alike(rows.keys[[*PLACEMENT, ARM]])[0])
     value, example = alike(rows.keys[[key]])
-    return _log_odds(score(rows, rows.shown, value, len(example)), len(example)) > np.log(BAYES_FACTOR)
+    return _log_odds(score(rows, rows.shown, value, len(example)), len(example)) > math.log(BAYES_FACTOR)
 
 
 def strengths_for(keys: Keys, strength: Floats, found: Sequence[Interaction]) -> Floats:
@@ -115,5 +121,5 @@ def _is_uneven(sample: Sample, key: int) -> bool:
     )
     expected = (values @ coo_array((sample.shown, (sample.stratum, sample.arm)), (strata, sample.arms))).toarray()
     observed = coo_array((sample.shown, (value, sample.arm)), expected.shape).toarray()
-    freedom = (len(example) - 1) * max(np.count_nonzero(observed.any(0)) - 1, 1)
+    freedom = (len(example) - 1) * max(int(observed.any(0).sum()) - 1, 1)
     return bool(((observed - expected) ** 2 / (expected + 1)).sum() > freedom + 3 * np.sqrt(2 * freedom))

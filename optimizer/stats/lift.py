@@ -50,27 +50,36 @@ def lift_over_holdout(experiment: Experiment, counts: Counts) -> tuple[Lift | No
     since = experiment.holdout_since and experiment.holdout_since + SETTLING_MS
     if holdout and _is_lopsided(shown[counts.groups.starts >= since], holdout):
         return found, "lopsided"
-    # Mantel-Haenszel weights: a holdout that began late is compared only with its own time.
-    sizes = shown.sum(2, keepdims=True).clip(0)
-    weights = sizes[:, ::-1] / np.maximum(sizes.sum(1, keepdims=True), 1)
+    weights = _weights(shown.sum(2, keepdims=True))
     weighted = (weights * reward).sum((0, 2))
     if (hits * (weights > 0)).sum((0, 2)).min() < FEW_HITS or weighted.min() <= 0:
         return found, "too_few"
     ratio = float(weighted[0] / weighted[1])
-    reach = _reach(_variance_of_log_ratio(shown, reward, squares, weights))
+    reach = _reach(
+        max(_variance_if_independent(shown, reward, squares, weights), _variance_between_users(shown, reward))
+    )
     lift.estimate, lift.low, lift.high = ratio - 1, ratio * math.exp(-reach) - 1, ratio * math.exp(reach) - 1
     return lift, None
 
 
-def _variance_of_log_ratio(shown: Floats, reward: Floats, squares: Floats, weights: Floats) -> float:
-    """The larger of what independent impressions would give, and what the scatter between lots of users shows."""
-    rate = reward.sum(2, keepdims=True) / np.maximum(shown.sum(2, keepdims=True), 1)
-    earned, weighted = reward.sum((0, 2)), (weights * reward).sum((0, 2))
+def _weights(shown: Floats) -> Floats:
+    """Mantel-Haenszel's, with which a holdout that began late is compared only with its own time."""
+    weights: Floats = shown.clip(0)[:, ::-1] / np.maximum(shown.clip(0).sum(1, keepdims=True), 1)
+    return weights
+
+
+def _variance_if_independent(shown: Floats, reward: Floats, squares: Floats, weights: Floats) -> float:
+    earned = reward.sum((0, 2))
     # A small group may not have had its large orders yet, so both are taken to be as noisy as the noisier.
     dispersion = (squares.sum((0, 2)) / np.maximum(earned, 1e-300) - earned / shown.sum((0, 2))).max()
-    independent = (weights**2 * reward).sum((0, 2)) * max(dispersion, 0)
-    between_lots = ((weights * (reward - rate * shown)).sum(0)[:, :LOTS] ** 2).sum(1) * LOTS / (LOTS - 1)
-    return float((np.maximum(independent, between_lots) / weighted**2).sum())
+    return float(((weights**2 * reward).sum((0, 2)) * dispersion / (weights * reward).sum((0, 2)) ** 2).sum())
+
+
+def _variance_between_users(shown: Floats, reward: Floats) -> float:
+    """The jackknife: how far the log ratio moves when each lot of users is left out in turn."""
+    shown, reward = (sums.sum(2, keepdims=True) - sums[..., :LOTS] for sums in (shown, reward))
+    bandit, holdout = np.log((_weights(shown) * reward).sum(0).clip(1e-12))
+    return float((bandit - holdout).var() * (LOTS - 1))
 
 
 def _reach(variance: float) -> float:

@@ -9,12 +9,12 @@ from optimizer.arrays import Bools, Floats, Ints
 from optimizer.counts.comparisons import FIRST_FEATURE, PERIOD
 from optimizer.counts.counts import Counts
 from optimizer.counts.evidence import Evidence
-from optimizer.counts.outliers import Tamed
 from optimizer.stats.audiences import Segment, segments
-from optimizer.stats.duels import Duels
+from optimizer.stats.duels import ON_LARGE_LEADS, Duels
 from optimizer.stats.even_split import even_split
 from optimizer.stats.features import changes_rate, confounders, interactions
-from optimizer.stats.sample import FEW_HITS, Sample, sample_of, sums_by
+from optimizer.stats.outliers import Stray, sample_of
+from optimizer.stats.sample import FEW_HITS, Sample, sums_by
 from optimizer.stats.strength import leagues, strength_of
 
 NoWinner = Literal["no_ads", "not_shown", "one_ad", "no_reward", "never_met", "depends_on_visitor", "undecided"]
@@ -22,8 +22,8 @@ NoGain = Literal["too_few", "never_met"]
 Standing = Literal["winner", "ahead", "in_race", "out_of_race", "unranked"]
 Effect = Literal["comparison", "rate", "none"]
 
-# E-values. Either of two equal ads reaches the first in at most 1 run of 50.
-CONCLUSIVE, OUT_OF_RACE = 50, 20
+# E-values. Either of two equal ads reaches the first in at most 1 run of 40.
+CONCLUSIVE, OUT_OF_RACE = 40, 20
 # The start of a contest after a change was chosen to suit the new leader, which must make up for that.
 AFTER_A_CHANGE = 300
 MOST_CHANGES = 4
@@ -43,6 +43,7 @@ class Verdict:
     since: int | None = None
     effects: dict[int, Effect] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
+    strays: list[Stray] = field(default_factory=list)
     # Of shape (2, periods): what the compared impressions earned, and what an even split would have.
     even_split: Floats | None = None
     no_gain: NoGain | None = "too_few"
@@ -52,11 +53,11 @@ class Verdict:
         return None if self.no_winner else self.best
 
 
-def judge(counts: Counts, evidence: Evidence, tame: Tamed, contenders: Bools, compared: Bools) -> Verdict:
+def judge(counts: Counts, evidence: Evidence, contenders: Bools, compared: Bools) -> Verdict:
     """Only `contenders` are ranked. All ads that are `compared` help to judge them: paused ones, but no fallback."""
     table = counts.comparisons.folded()
-    rows = sample_of(counts, evidence, tame, compared)
-    verdict = Verdict(standings=dict.fromkeys(np.flatnonzero(contenders).tolist(), "unranked"))
+    rows, strays = sample_of(counts, evidence, compared)
+    verdict = Verdict(standings=dict.fromkeys(np.flatnonzero(contenders).tolist(), "unranked"), strays=strays)
     shown = contenders & (rows.by_arm(rows.shown) > 0)
     if rows.reward.any():
         _compare(verdict, rows, contenders, sums_by(table.keys[PERIOD].astype(np.int64), table.sums[0]))
@@ -78,8 +79,9 @@ def _compare(verdict: Verdict, rows: Sample, contenders: Bools, sizes: Floats) -
     held = confounders(rows, features)
     found = interactions(rows, features, held)
     interacting = {key for interaction in found for key in interaction.keys}
+    telling = interacting.union(*(interaction.stand_ins for interaction in found))
     for key in features:
-        effect: Effect = "comparison" if key in interacting else "rate" if changes_rate(rows, key) else "none"
+        effect: Effect = "comparison" if key in telling else "rate" if changes_rate(rows, key) else "none"
         verdict.effects[key - FIRST_FEATURE] = effect
     sample = rows.within(*held, *interacting)
     strength, league = strength_of(sample), leagues(sample)
@@ -97,13 +99,15 @@ def _compare(verdict: Verdict, rows: Sample, contenders: Bools, sizes: Floats) -
         verdict.standings |= {arm: "ahead" if arm == best else "in_race" for arm in np.flatnonzero(ranked).tolist()}
     else:
         _race(verdict, sample, strength, best, ranked, sizes)
+        stopped = ~contenders & (league == league[best]) & (verdict.since is None)
+        verdict.better = np.flatnonzero(stopped & (strength > strength[best])).tolist()
 
 
 def _largest_league(sample: Sample, league: Ints, contenders: Bools) -> Bools:
     """The contenders that can be ranked. There are none if several were shown and no two of them have met."""
     shown = sample.by_arm(sample.shown) * contenders
-    members, impressions = sums_by(league, shown > 0), sums_by(league, shown)
-    enough = members >= min(np.count_nonzero(shown), 2)
+    members, impressions = sums_by(league, np.sign(shown)), sums_by(league, shown)
+    enough = members >= min(members.sum(), 2)
     ranked: Bools = (league == np.argmax(impressions * enough)) & (shown > 0) & enough.any()
     return ranked
 
@@ -118,15 +122,15 @@ def _race(verdict: Verdict, sample: Sample, strength: Floats, best: int, ranked:
         strength = strength_of(sample)
         best = int(np.argmax(strength * ranked * (sample.by_arm(sample.shown) > 0)))
         duels = Duels(sample, best, sizes)
-    e_values, rivals = duels.e_values() / (AFTER_A_CHANGE if verdict.since else 1), ranked & (columns != best)
+    rivals, handicap = ranked & (columns != best), AFTER_A_CHANGE if verdict.since else 1
+    beaten = duels.e_values() >= CONCLUSIVE * handicap
+    out = beaten | (duels.e_values(ON_LARGE_LEADS) >= OUT_OF_RACE * handicap)
     if ranked.sum() < len(verdict.standings):
         verdict.no_winner = "never_met"
-    elif rivals.any() and e_values[rivals].min() >= CONCLUSIVE:
+    elif rivals.any() and beaten[rivals].all():
         verdict.no_winner = None
     elif rivals.any():
         verdict.most_lost = duels.most_lost(strength, rivals)
     for arm in np.flatnonzero(rivals).tolist():
-        verdict.standings[arm] = "out_of_race" if e_values[arm] >= OUT_OF_RACE else "in_race"
+        verdict.standings[arm] = "out_of_race" if out[arm] else "in_race"
     verdict.best, verdict.standings[best] = best, "ahead" if verdict.no_winner else "winner"
-    met = sample.by_arm(sample.in_stratum(sample.shown * (sample.arm == best))) > 0
-    verdict.better = [arm for arm in np.flatnonzero(met & (strength > strength[best])).tolist() if not ranked[arm]]
