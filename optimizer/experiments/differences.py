@@ -24,7 +24,7 @@ def differences(old: Experiment | None, new: Definition) -> list[str]:
     for arm in (*new.arms, *filter(None, [new.fallback])):
         found += [f"ad {arm!r} {change}" for change in _changed_keys(old_ads.get(arm, {}), new_ads.get(arm, {}))]
     if new.timezone != before.timezone:
-        found.append("the days that are already counted keep the old time zone")
+        found.append("earlier days may keep the old boundaries until `adbandit rebuild`")
     found = found or ["unchanged" if before == new else "reorder arms"]
     found += [f"arm {arm!r} stays paused" for arm in new.arms if arm in old.paused]
     return found + ["stays archived"] * old.archived
