@@ -8,8 +8,9 @@ from functools import lru_cache
 import msgspec
 from msgspec import Raw, Struct
 
+from optimizer.encoding import DECODE_ERRORS
 from optimizer.errors import Unusable
-from optimizer.events.codecs import Codec, decode
+from optimizer.events.codecs import Codec, decode, explain
 from optimizer.events.messages import Click, Conversion, Decision, Impression, Request
 from optimizer.experiments.experiment import Experiment
 from optimizer.limits import Name
@@ -66,8 +67,8 @@ def _refuse_misspelt(value: bytes, kind: type[Struct]) -> None:
     """Other unknown fields are ignored, but ignoring `eligble` would switch off the caller's targeting."""
     try:
         given = tuple(_decode_fields(value))
-    except UnicodeDecodeError:
-        raise Unusable("invalid_json", "A field's name is not UTF-8") from None
+    except DECODE_ERRORS as error:
+        raise explain(error) from None
     # Long lists of names are left out of the cache, which would hold on to them.
     if problem := (_misspelling if len(value) < 8192 else _misspelling.__wrapped__)(given, kind):
         raise Unusable("invalid_field", problem)
