@@ -3,9 +3,9 @@
 Any method may raise `Unavailable` when its server is away, and `AdbanditError` when it refuses us.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 # Returns epoch seconds.
 Clock = Callable[[], float]
@@ -41,9 +41,6 @@ class Records:
             return self
         span = slice(start, stop)
         return Records(self.partition, self.offsets[span], self.times[span], self.values[span], self.keys[span])
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.partition, self.offsets, self.times, self.values))
 
 
 class Reader(Protocol):

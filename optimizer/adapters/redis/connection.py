@@ -178,6 +178,8 @@ def _worded(error: Exception, server: str) -> AdbanditError:
         return AdbanditError(f"{server} has a certificate that is not trusted: add ?ssl_ca_certs=FILE. {text}")
     if isinstance(error, redis.OutOfMemoryError):
         return Unavailable(f"{server} is full: raise its maxmemory")
+    if text.startswith("TTL exhausted"):
+        return Unavailable(f"{server} is not available: a slot is moving between its nodes")
     if isinstance(error, _PASSING_KINDS) or any(word in text for word in _PASSING):
         return Unavailable(f"{server} is not available: {text}")
     return AdbanditError(f"{server} refused a command: {text}")
