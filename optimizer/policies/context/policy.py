@@ -14,9 +14,10 @@ from optimizer.policies.context.effects import Effects, fit_effects
 from optimizer.policies.context.lifts import Lifts
 
 # What is learned about one value helps fewer visitors than what is learned about an ad, so it earns less exploring.
-LIFT_DOUBT = 0.2
-# Below this chance of changing the ranking, a feature is left out of decisions.
-LEAST_CHANCE = 0.01
+LIFT_DOUBT = 0.15
+# A feature is left out of decisions until its chance of changing the ranking is above its prior. One that does change
+# it also moves the leader's own rate, so that soon shows without any exploring.
+LEAST_CHANCE = 0.35
 TYPICAL_VISITORS = 200
 
 
