@@ -42,7 +42,7 @@ def short_labels(names: Sequence[str], width: int = LABEL_WIDTH) -> list[str]:
 def _shortened(name: str, forks: set[int], width: int) -> str:
     """The longest pieces that fit: from the last few forks, or failing those, from the name's start and end."""
     anchors = sorted(forks | {0})[-MOST_PIECES:]
-    if len(anchors) == 1:
+    if anchors[-1] < width // 4:
         anchors.append(len(name))
     labels = (_pieces(name, anchors, length) for length in range(width, 0, -1))
     return next(label for label in labels if cell_len(label) <= width)

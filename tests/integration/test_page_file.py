@@ -77,7 +77,7 @@ def test_names_stay_text(browser, tmp_path):
 def test_two_hundred_ads_fit_a_phone(browser, tmp_path):
     state = {"paused": frozenset(["Ad 1"]), "retired": ("old " + "x" * 250,)}
     report, timeline = made_up(ads(200), span=365 * DAY, state=state)
-    report.events |= {"duplicate": 3, "late": 5, "orphan": 7, "waiting": 11, "rejected": 13}
+    report.events |= {"duplicate": 3, "late": 5, "orphan": 7, "waiting": 11, "rejected": 13, "too_old": 17}
     tab = opened(browser, written(tmp_path, report, timeline), viewport=PHONE)
 
     assert tab.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
@@ -85,7 +85,7 @@ def test_two_hundred_ads_fit_a_phone(browser, tmp_path):
     assert len(tab.texts("#ads tbody tr")) == 201
     assert {"paused", "retired"} < set(tab.texts("#ads .tag"))
     *rows, total = (int(cell.replace(",", "")) for cell in tab.texts("#events td:last-child"))
-    assert rows == [report.impressions, report.clicks, 3, 5, 7, 11, 13]
+    assert rows == [report.impressions, report.clicks, 3, 5, 7, 11, 13, 17]
     assert total == sum(rows)
     assert not tab.problems
 

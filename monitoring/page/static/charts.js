@@ -19,6 +19,7 @@ function draw(chart) {
     // Dragging must stay free to scroll the page, so a finger zooms with a slider.
     layout.dragmode = false;
     layout.xaxis.rangeslider = { thickness: 0.08 };
+    layout.xaxis.title.standoff = 0;
   }
   Plotly.react(chart, data, layout, { displayModeBar: false, responsive: true, showTips: false });
   if (!drawnFigures.has(chart)) chart.on("plotly_afterplot", () => makeScalable(chart));
