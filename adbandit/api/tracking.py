@@ -52,7 +52,7 @@ class Tracking:
         )
 
     async def visit(self, request: Request) -> Response:
-        if (link := self._links and self._links.read(request.path_params["token"])) is None:
+        if not self._links or (link := self._links.read(request.path_params["token"])) is None:
             self._visits["invalid"] += 1
             raise Refusal(404, "invalid_link", "This is not a link that we gave out", HEADERS)
         if link.experiment not in self._live.experiments:

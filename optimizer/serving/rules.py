@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from operator import attrgetter
 from typing import TypeVar
 
-from optimizer.events.messages import Context, Decision, Request
+from optimizer.events.messages import Context, Decision, Group, Request
 from optimizer.events.visitors import audience_field, lot_of, signature
 from optimizer.experiments.experiment import Experiment
 from optimizer.serving.budgets import Ledger
@@ -117,7 +117,7 @@ class Rules:
         for slot, (arm, probability, sticky) in standing.kept.items():
             is_open = arm in experiment.active_columns and arm not in barred and (eligible is None or arm in eligible)
             if is_open and slot <= (request.slots or 1):
-                group = "holdout" if held_out else "bandit"
+                group: Group = "holdout" if held_out else "bandit"
                 kept = Decision(experiment.name, _id(request, slot), arm, probability, group, now_ms, sticky=sticky)
                 decisions.setdefault(arm, (slot, kept))
         return dict(decisions.values())

@@ -131,7 +131,7 @@ def _without_empty(
     kinds: list[Kind], eligible: Bools, more: NDArray[Any]
 ) -> tuple[Iterator[tuple[Kind, Table]], list[Kind], Bools, NDArray[Any]]:
     """Sets aside the kinds that may get no ad, since a policy needs one at least."""
-    possible = eligible.any(-1)
+    possible = np.asarray(eligible.any(-1))
     if all(keep := possible.tolist()):
         return iter(()), kinds, eligible, more
     empty = ((kind, NOTHING) for kind, kept in zip(kinds, keep, strict=True) if not kept)
@@ -141,8 +141,8 @@ def _without_empty(
 def _tables(arms: Iterable[Sequence[str]], shares: Floats, policy: Policy | None) -> Iterator[Table]:
     # A decision comes back as an impression, which refuses a probability that rounding took past 1.
     shares = np.minimum(shares, 1, dtype=np.float64, order="C")
-    pick, group = repeat(pick_for(shares.shape[-1])), repeat("bandit" if policy else "holdout")
-    return map(Table, arms, _rows(shares), _rows(edges_of(shares)), pick, group)
+    group: Group = "bandit" if policy else "holdout"
+    return map(Table, arms, _rows(shares), _rows(edges_of(shares)), repeat(pick_for(shares.shape[-1])), repeat(group))
 
 
 def _rows(table: Floats) -> Sequence[Sequence[float]]:

@@ -85,7 +85,7 @@ class KnownViews:
         self._old: dict[tuple[str, int], list[View]] = {}
 
     def get(self, token: str, user: int, since_ms: int) -> list[View]:
-        views = self._new.get((token, user)) or self._old.get((token, user), ())
+        views = self._new.get((token, user)) or self._old.get((token, user)) or []
         return [view for view in views if view.at > since_ms]
 
     def set(self, token: str, user: int, views: list[View]) -> None:

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from benchmarks.capped import ever_has_a_winner
 from optimizer.adapters.redis.connection import Connection
 from optimizer.adapters.redis.delivery import RedisDeliveryStore
+from optimizer.adapters.redis.store import RedisStore
 from optimizer.errors import Unavailable
 from optimizer.serving.schedule import why_not_served
 from tests.support.deciders import Process, show
@@ -195,6 +197,16 @@ def test_with_redis_away_decisions_go_on_and_are_stored_later(rig_of):
     rig.now += 1
     assert not process.decide([3], user="u")[0].stale
     assert Process(rig).arms([4], user="u", eligible=("a",)) == [None]
+
+
+@pytest.mark.parametrize("sends_audience", [True, False])
+def test_a_cap_crowns_one_of_equal_ads_only_if_the_audience_is_lost(own_redis, sends_audience):
+    connection, winners = Connection(own_redis.url), []
+    for seed in (1, 3, 5):
+        own_redis.client().flushall()
+        winners.append(ever_has_a_winner(seed, RedisStore.on(connection, "rig"), sends_audience))
+    connection.close()
+    assert any(winners) is not sends_audience
 
 
 def test_caps_and_budgets_hold_on_a_cluster(redis_cluster, namespace):
