@@ -62,21 +62,20 @@ class AdminPages:
         return _to_report(await self._change(lambda operations: operations.archive(experiment_named(request))))
 
     async def _reset(self, request: Request) -> Response:
-        done = await self._once_confirmed(request, Operations.reset)
-        return done if isinstance(done, Response) else _to_report(done)
+        return await self._once_confirmed(request, Operations.reset, _to_report)
 
     async def _delete(self, request: Request) -> Response:
-        done = await self._once_confirmed(request, Operations.delete)
-        return done if isinstance(done, Response) else RedirectResponse("../", 303)
+        return await self._once_confirmed(request, Operations.delete, lambda _: RedirectResponse("../", 303))
 
     async def _once_confirmed(
-        self, request: Request, operate: Callable[[Operations, str, int], Done]
-    ) -> Done | Response:
+        self, request: Request, operate: Callable[[Operations, str, int], Done], onward: Callable[[Done], Response]
+    ) -> Response:
         """The question names the experiment's version, so that a yes applies only to what was asked about."""
         experiment = await self._reports.find(experiment_named(request))
         form = await read_form(request) if request.method == "POST" else {}
         if form.get("version") == str(experiment.version):
-            return await self._change(lambda operations: operate(operations, experiment.name, experiment.version))
+            done = await self._change(lambda operations: operate(operations, experiment.name, experiment.version))
+            return onward(done)
         outdated = request.method == "POST"
         status = 409 if outdated else 200
         return page(request, "confirm.html", status, experiment=experiment, action=operate.__name__, outdated=outdated)

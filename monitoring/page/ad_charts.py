@@ -3,7 +3,19 @@
 from collections.abc import Sequence
 
 from monitoring.page import labels, text
-from monitoring.page.chart import BEST, FAINT, HEIGHT, RIVAL, Chart, Json, count_axis, figure, leader, most_shown
+from monitoring.page.chart import (
+    BEST,
+    FAINT,
+    HEIGHT,
+    RIVAL,
+    Chart,
+    Json,
+    count_axis,
+    figure,
+    is_stopped,
+    leader,
+    most_shown,
+)
 from monitoring.report import wording
 from monitoring.report.figures import money, rate
 from monitoring.report.report import ArmReport, Report
@@ -122,13 +134,7 @@ def _marks(report: Report, arms: Sequence[ArmReport], details: Sequence[str], **
 
 
 def _colour(report: Report, arm: ArmReport) -> str:
-    return (
-        BEST
-        if arm.arm == leader(report)
-        else FAINT
-        if arm.not_served not in (None, "archived", "ahead_of_pace")
-        else RIVAL
-    )
+    return BEST if arm.arm == leader(report) else FAINT if is_stopped(arm) else RIVAL
 
 
 def _legend(report: Report, arms: Sequence[ArmReport]) -> list[tuple[str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from monitoring.report.report import Report
+from monitoring.report.report import ArmReport, Report
 
 Json = dict[str, Any]
 
@@ -53,6 +53,11 @@ def count_axis(highest: float) -> Json:
 def leader(report: Report) -> str | None:
     """The ad to pick out. Without a rival, none deserves it."""
     return report.best_arm if len(report.arms) > 1 else None
+
+
+def is_stopped(arm: ArmReport) -> bool:
+    """For a reason of its own. An ad that is ahead of its budget's pace only waits a moment."""
+    return arm.not_served not in (None, "archived", "ahead_of_pace")
 
 
 def most_shown(report: Report, limit: int) -> list[int]:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monitoring.page import assets, text
 from monitoring.page.ad_charts import ad_charts, in_display_order
-from monitoring.page.chart import leader
+from monitoring.page.chart import is_stopped, leader
 from monitoring.page.tables import day_tables, grids
 from monitoring.page.time_charts import time_charts
 from monitoring.report import figures, wording
@@ -73,7 +73,7 @@ def report_context(
         "say": partial(text.sentence, names=names),
         "leader": leader(report),
         "arms": in_display_order(report),
-        "held": [arm for arm in report.arms if arm.not_served not in (None, "archived", "retired")],
+        "held": [arm for arm in report.arms if is_stopped(arm) and arm.status != "retired"],
         "converts": report.conversions or report.maximises == "conversion",
         "valued": report.value or report.maximises == "value",
         "charts": [*ad_charts(report), *time_charts(report, timeline)] if report.impressions > 0 else [],
