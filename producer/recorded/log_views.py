@@ -20,6 +20,7 @@ BY_ID = ["time", "arm", "id"]
 BY_LIKENESS = ["time", "arm", "user"]
 # Ids that start this low, and skip at most every other number, are row numbers.
 FIRST_ROW_NUMBER = 10
+NAMELESS = "its rows have neither times nor ids to be recognised by"
 
 
 class LogViews:
@@ -38,16 +39,21 @@ class LogViews:
     def paired(self, resumed: bool) -> Pairing:
         """`resumed` says that this very file was begun before, so any doubt has been settled."""
         pairing, overlap = self._pairing(), self._target.overlap
+        may_ask = not (overlap or resumed)
         if resumed:
             pairing.pair(["source", "row"])
+        if may_ask and not (self._dated or self._has_ids) and any(v["time"].any() for v in self._ledger.views()):
+            raise cannot_tell(self._target, NAMELESS, "add")
         if (overlap == "add" and not resumed) or next(self._earlier(), None) is None:
             return pairing
-        if self._numbered and not self._dated and not (overlap or resumed):
-            return self._paired_by_number()
-        if self._has_ids:
+        by_id = self._has_ids or (self._numbered and self._numbers_hold())
+        if may_ask and self._numbered and not (self._dated or by_id):
+            self._require_other_rows()
+            return pairing
+        if by_id:
             pairing.pair(BY_ID, lambda earlier: earlier["id"] != 0)
-        doubt = self._pair_by_likeness(pairing) or self._doubt_of_ids(pairing)
-        if doubt and not (overlap or resumed):
+        doubt = self._pair_by_likeness(pairing, by_id) or self._doubt_of_ids(pairing)
+        if doubt and may_ask:
             raise cannot_tell(self._target, doubt, "add")
         return pairing
 
@@ -56,15 +62,15 @@ class LogViews:
         """The rows whose events can carry their id. A worker would take an id that was used before for a copy."""
         return ~self._reused[0] if self._has_ids else np.zeros(self._file.rows, np.bool_)
 
-    def _pair_by_likeness(self, pairing: Pairing) -> str | None:
+    def _pair_by_likeness(self, pairing: Pairing, by_id: bool) -> str | None:
         """Where one side has no ids, equal times, ads and users make the same view. Returns any reason to doubt it."""
-        tally = pairing.pair(BY_LIKENESS, (lambda earlier: earlier["id"] == 0) if self._has_ids else None)
+        tally = pairing.pair(BY_LIKENESS, (lambda earlier: earlier["id"] == 0) if by_id else None)
         if not tally.pairs:
             return None
         if self._dated and (tally.missing or tally.unclicked):
             return "some rows have the times of earlier rows, but other earlier rows or clicks of that time are missing"
         if not self._dated and (tally.missing or tally.changed or not pairing.is_paired.all()):
-            return "its rows have neither times nor ids to be recognised by"
+            return NAMELESS
         return None
 
     def _doubt_of_ids(self, pairing: Pairing) -> str | None:
@@ -72,17 +78,19 @@ class LogViews:
             return "some of its ids were used for other rows, and there are no times to tell the rows apart"
         return None
 
-    def _paired_by_number(self) -> Pairing:
-        """With no times, the file repeats an earlier one only if rows with the same number agree."""
+    def _numbers_hold(self) -> bool:
+        """Whether every earlier view is here under the same number, as when a database numbers the rows."""
+        tally = self._pairing().pair(BY_ID)
+        return not tally.missing and not tally.unclicked
+
+    def _require_other_rows(self) -> None:
+        """A numbered log with no times is new only if it contradicts the earlier rows that have the same numbers."""
         pairing = self._pairing()
-        by_number = pairing.pair(BY_ID)
-        if not by_number.missing and not by_number.unclicked:
-            return pairing
-        contradicted = by_number.unclicked or pairing.pair(["id"], lambda earlier: earlier["id"] != 0).pairs
+        contradicts = pairing.pair(BY_ID).unclicked or pairing.pair(["id"], lambda earlier: earlier["id"] != 0).pairs
         # The same rows may have been sorted and numbered again.
-        if not contradicted or not self._pair_by_likeness(self._pairing()):
+        same_rows = self._pairing().pair(BY_LIKENESS)
+        if not contradicts or (same_rows.pairs == self._file.rows and not same_rows.changed):
             raise cannot_tell(self._target, "its rows have no times, and their numbers don't settle it", "add")
-        return self._pairing()
 
     def _pairing(self) -> Pairing:
         return Pairing(self.rows, self._file.rows, self._earlier())

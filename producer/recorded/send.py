@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import chain, islice
 
 from optimizer.encoding import encode
-from optimizer.errors import AdbanditError, Unavailable
+from optimizer.errors import AdbanditError
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.stream.topic_writer import TopicWriter
@@ -87,9 +87,9 @@ def _send(services: Services, rows: Iterator[RowEvents], count: int, pace: Pace)
                 for half in (some[: len(some) // 2], some[len(some) // 2 :]):
                     topic.send(list(chain.from_iterable(half)))
                 writer.flush()
-            except Unavailable as error:
+            except AdbanditError as error:
                 raise AdbanditError(
-                    f"{error}. {sent:,} of {count:,} rows were delivered. "
+                    f"{str(error).rstrip('.')}. {sent:,} of {count:,} rows were delivered. "
                     "Run the same command again: no row counts twice."
                 ) from None
             sent += len(some)

@@ -99,6 +99,13 @@ def test_the_same_rows_sorted_again_with_no_times(shop, ids):
     assert shop.counts() == (40, 8)
 
 
+def test_numbers_that_hold_say_which_row_got_the_click(shop):
+    shop.send("id,date,ad,click", "10,2026-03-01,a,0", "11,2026-03-01,a,0")
+    for clicked in ("10,2026-03-01,a,0\n11,2026-03-01,a,1\n12,2026-03-01,a,0", "11,2026-03-01,a,1"):
+        shop.send("id,date,ad,click", clicked)
+    assert shop.counts() == (3, 1)
+
+
 @pytest.mark.parametrize("view", ["v1", ""])
 def test_a_click_that_only_a_later_export_has(shop, view):
     header = "id,time,ad,click,value,conversions"
@@ -115,6 +122,7 @@ def test_a_click_that_only_a_later_export_has(shop, view):
     ("first", "second", "added", "replaced"),
     [
         (["ad,click", "a,1", "b,0"], ["ad,click", "a,1", "b,0", "b,1"], (5, 3), (3, 2)),
+        (["date,ad,click", "2026-03-01,a,1"], ["ad,click", "b,0"], (2, 1), (2, 1)),
         (["id,ad,click", "x,a,1"], ["id,ad,click", "x,b,0"], (2, 1), (2, 1)),
         (["date,ad,click", *["2026-03-01,a,0"] * 3], ["date,ad,click", *["2026-03-01,a,0"] * 2], (5, 0), (3, 0)),
         (["ad,impressions,clicks", "a,100,1"], ["ad,impressions,clicks", "a,150,2"], (250, 3), (150, 2)),
