@@ -21,7 +21,7 @@ SHARE = _per_ad("adbandit_arm_share")
 SERVING = _per_ad("adbandit_arm_probability")
 CONVERSIONS = _per_ad("adbandit_arm_conversions")
 VALUE = _per_ad("adbandit_arm_value")
-BUDGET_USED = _per_ad("adbandit_arm_budget_used")
+CONVERSION_RATE = f"{CONVERSIONS} / ({IMPRESSIONS} > 0)"
 CLICK_RATE = f"{CLICKS} / ({IMPRESSIONS} > 0)"
 
 ABOUT_REWARD = "The clicks, conversions or value so far, whichever the experiment maximises."
@@ -63,9 +63,7 @@ def results() -> Dashboard:
             ),
             bars("Conversions", {"{{arm}}": f"sort_desc({CONVERSIONS})"}, "locale", "Each order, counted once."),
             bars("Value", {"{{arm}}": f"sort_desc({VALUE})"}, "locale", "Of clicks and conversions, less refunds."),
-            bars("Budget used", {"{{arm}}": f"sort_desc({BUDGET_USED})"}, "percentunit", "Impressions over the budget.")
-            .max(1)
-            .no_value("No ad has a budget"),
+            bars("Conversion rate", {"{{arm}}": f"sort_desc({CONVERSION_RATE})"}, "percentunit", "Per impression."),
             lines("Cumulative reward", {"Reward": REWARD}, "short", ABOUT_REWARD).fill_opacity(15),
             banded(
                 lines("Lift over the holdout", lift, "percentunit", f"{ABOUT_LIFT} The band is its interval."),

@@ -43,14 +43,15 @@ groups:
           summary: Events arrive faster than the workers read them.
           action: Start more workers, up to one for each partition; after that, add partitions.
 
-      # Silence where the click rate so far promised ten clicks, or much traffic that never had one.
+      # Silence where the click rate so far promised ten clicks, or much traffic that never had a click or conversion.
       - alert: AdbanditClicksSilent
         expr: |
           experiment:adbandit_clicks:delta15m == 0 and (
             experiment:adbandit_impressions:delta15m
               * experiment:adbandit_clicks:sum / experiment:adbandit_impressions:sum > 10
             or (experiment:adbandit_impressions:delta15m > 0
-              and experiment:adbandit_impressions:sum > 20000 and experiment:adbandit_clicks:sum == 0)
+              and experiment:adbandit_impressions:sum > 20000 and experiment:adbandit_clicks:sum == 0
+              unless max by (experiment) (adbandit_arm_conversions) > 0)
           )
         for: 5m
         labels: {severity: critical}

@@ -58,7 +58,7 @@ tests:
         exp_samples: [{labels: '{alertname="AdbanditLagGrowing"}', value: 1}]
       - {expr: ALERTS, eval_time: 25m, exp_samples: []}
 
-  - name: Clicks stop, or never start; a small, a rarely clicked and an ended experiment stay quiet
+  - name: Clicks stop, or never start; a small, a rarely clicked, an ended and a converting experiment stay quiet
     interval: 1m
     input_series:
       - *worker
@@ -66,6 +66,9 @@ tests:
       - {series: 'adbandit_arm_clicks{experiment="stopped",arm="x"}', values: 0+20x10 200x30}
       - {series: 'adbandit_arm_impressions{experiment="never",arm="x"}', values: 0+1000x40}
       - {series: 'adbandit_arm_clicks{experiment="never",arm="x"}', values: 0x40}
+      - {series: 'adbandit_arm_impressions{experiment="converting",arm="x"}', values: 0+1000x40}
+      - {series: 'adbandit_arm_clicks{experiment="converting",arm="x"}', values: 0x40}
+      - {series: 'adbandit_arm_conversions{experiment="converting",arm="x"}', values: 0+1x40}
       - {series: 'adbandit_arm_impressions{experiment="small",arm="x"}', values: 0+10x40}
       - {series: 'adbandit_arm_clicks{experiment="small",arm="x"}', values: 0x40}
       - {series: 'adbandit_arm_impressions{experiment="rare",arm="x"}', values: 1000000+1000x40}

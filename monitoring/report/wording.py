@@ -54,13 +54,16 @@ def verdict(report: Report) -> str:
         return f"{leader} is the winner: the evidence that it is {best} is conclusive."
     nothing = "been clicked" if report.maximises == "click" else "earned anything"
     unranked = "No ad can be ranked: no two were shown to the same audience, in the same slot, at the same time."
+    has_rivals = _standing(report, "in_race") or _standing(report, "out_of_race")
+    ahead = "is ahead of the ads that it can be compared with" if has_rivals else "has no ad to be compared with yet"
     sentences = {
         "no_ads": "No ad is in rotation.",
         "not_shown": "No ad in rotation has been shown yet." if report.impressions else "No ad has been shown yet.",
         "one_ad": f"{leader} is the only ad in rotation.",
         "no_reward": f"No ad{' in rotation' * bool(report.reward)} has {nothing} yet, so none is ahead.",
+        "only_outliers": "No ad is ahead: all that was earned so far comes from single users or orders.",
         "depends_on_visitor": f"The best ad depends on the visitor. If all saw one ad, {leader} would earn the most.",
-        "never_met": f"{leader} is ahead of the ads that it can be compared with." if leader else unranked,
+        "never_met": f"{leader} {ahead}." if leader else unranked,
     }
     if report.no_winner in sentences:
         return sentences[report.no_winner]
@@ -86,9 +89,8 @@ def race(report: Report) -> list[str]:
         sentences.append(f"Keeping only {leader} would lose at most {lost}, with 95% probability.")
     if behind := _standing(report, "out_of_race"):
         sentences.append(f"Out of the race: {ads(behind)}.")
-    if report.no_winner == "never_met":
-        unranked = ads(_standing(report, "unranked"))
-        sentences.append(f"Not ranked, for want of visitors in common with {leader}: {unranked}.")
+    if unranked := _standing(report, "unranked"):
+        sentences.append(f"Not ranked, because never shown to the same visitors as the others: {ads(unranked)}.")
     return sentences
 
 

@@ -16,11 +16,11 @@ from optimizer.limits import MAX_FEATURES
 Keys = NDArray[np.uint32]
 
 PERIOD, ARM, SLOT, AUDIENCE, FIRST_FEATURE = range(5)
-MOST_ROWS, MOST_PERIODS, MOST_VALUES = 24_000, 80, 64
+MOST_ROWS, MOST_PERIODS, MOST_VALUES = 32_000, 80, 64
 # Stands for all the rare values of a feature.
 OTHER = 1
-# Facts wait until there are this many, or until someone reads. A batch takes the memory of about 16.
-FACTS_TO_FOLD, FACTS_IN_A_BATCH = 4096, 16
+# Facts wait until there are this many, or until someone reads. A batch takes the memory of about 32.
+FACTS_TO_FOLD, FACTS_IN_A_BATCH = 32_768, 32
 # Ads share this many columns while periods are planned, which is enough to see that shares changed.
 PLANNING_COLUMNS = 16
 _MIXERS = np.random.default_rng(0).integers(2**64, size=FIRST_FEATURE + MAX_FEATURES, dtype=np.uint64) | 1
@@ -28,14 +28,24 @@ _MIXERS = np.random.default_rng(0).integers(2**64, size=FIRST_FEATURE + MAX_FEAT
 
 def alike(keys: Keys) -> tuple[Ints, Ints]:
     """For keys of shape (keys, rows): a number for each row that equal rows share, and a row that has each number."""
+    distinct, number = np.unique(_digest(keys), return_inverse=True)
+    example = np.empty(len(distinct), np.int64)
+    example[number] = np.arange(len(number))
+    return number, example
+
+
+def _digest(keys: Keys) -> NDArray[np.uint64]:
     digest = np.zeros(keys.shape[1], np.uint64)
     for key, mixer in zip(keys, _MIXERS, strict=False):
         if key.any():
             digest += key * mixer
-    distinct, number = np.unique(digest, return_inverse=True)
-    example = np.empty(len(distinct), np.int64)
-    example[number] = np.arange(len(number))
-    return number, example
+    return digest
+
+
+def _distinct(codes: NDArray[np.unsignedinteger]) -> int:
+    """How many there are besides 0 and OTHER. Sorting is several times faster than `np.unique`."""
+    ordered = np.sort(np.maximum(codes, OTHER))
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1]) + (ordered[:1] > OTHER).sum())
 
 
 class Comparisons:
@@ -60,21 +70,23 @@ class Comparisons:
     def add(self, facts: Facts) -> None:
         self._waiting.append(facts)
         self._waiting_size += len(facts.arm) + FACTS_IN_A_BATCH
-        if self._waiting_size > max(FACTS_TO_FOLD, self.keys.shape[1]):
+        if self._waiting_size > FACTS_TO_FOLD:
             self.folded()
 
     def folded(self) -> Self:
-        if self._waiting:
-            facts, keys = self._keyed(Facts._make(map(np.concatenate, zip(*self._waiting, strict=True))))
+        if waiting := self._waiting:
             self._waiting, self._waiting_size = [], 0
-            sums = np.array([facts.impressions, facts.clicks, facts.conversions, facts.value, facts.squares])
-            times, keys[PERIOD] = np.unique(facts.shown_at, return_inverse=True)
+            batches, keyed = zip(*map(self._keyed, waiting), strict=True)
+            keys = np.hstack(keyed)
+            sums = np.hstack([[f.impressions, f.clicks, f.conversions, f.value, f.squares] for f in batches])
+            times, keys[PERIOD] = np.unique(np.concatenate([f.shown_at for f in batches]), return_inverse=True)
             self._absorb(times, times + 1, keys, sums)
         return self
 
     def merge(self, other: Self) -> None:
         other = other.folded()
-        self.folded()
+        if not len(self.folded().starts):
+            self.starts, self.ends = other.starts, other.ends
         self._kept = other._kept | self._kept
         self._absorb(other.starts, other.ends, other.keys, other.sums)
 
@@ -111,6 +123,8 @@ class Comparisons:
         """Add rows that have periods of their own. Each joins the one of ours that holds its middle, if any does."""
         if not len(starts):
             return
+        # A table that is filling up has room for few more periods, and trying all would mean halving them again.
+        most_periods = MOST_PERIODS if self.keys.shape[1] < MOST_ROWS / 3 else min(len(self.starts) + 2, MOST_PERIODS)
         middles = (starts + ends - 1) // 2
         outside = self.starts.searchsorted(middles, "right") == self.ends.searchsorted(middles, "right")
         opened, ours = middles[outside], self.starts
@@ -121,15 +135,15 @@ class Comparisons:
         self.keys[PERIOD] = periods
         for key in range(FIRST_FEATURE, self.WIDTH):
             self._pool_values(key, MOST_VALUES)
-        self._join_periods(MOST_PERIODS)
+        self._join_periods(most_periods)
         while self.keys.shape[1] > MOST_ROWS and self._halve_finest():
             pass
 
     def _halve_finest(self) -> bool:
-        """Halve the periods or the values of a feature, whichever there are most of. False if none can be."""
-        values = {key: len(np.setdiff1d(self.keys[key], [0, OTHER])) for key in range(FIRST_FEATURE, self.WIDTH)}
+        """Halve a feature's values, or the periods if there are twice as many. False if neither can be."""
+        values = {key: _distinct(self.keys[key]) for key in range(FIRST_FEATURE, self.WIDTH)}
         key, periods = max(values, key=values.__getitem__), len(self.starts)
-        pools = values[key] >= periods
+        pools = 2 * values[key] >= periods
         if pools:
             self._pool_values(key, values[key] // 2)
         self._join_periods(periods if pools else max(periods // 2, 1))
@@ -141,9 +155,9 @@ class Comparisons:
             return
         if key in self._kept:
             codes[(codes > OTHER) & ~np.isin(codes, self._kept[key])] = OTHER
-        named = codes > OTHER
-        values, which = np.unique(codes[named], return_inverse=True)
-        if len(values) > most:
+        if _distinct(codes) > most:
+            named = codes > OTHER
+            values, which = np.unique(codes[named], return_inverse=True)
             self._kept[key] = values[np.argsort(-np.bincount(which, self.sums[0, named]), kind="stable")[:most]]
             self._pool_values(key, most)
 
@@ -153,9 +167,9 @@ class Comparisons:
         places = self.keys[PERIOD].astype(np.int64) * columns + self.keys[ARM] % columns
         shown = np.bincount(places, self.sums[0], periods * columns).reshape(periods, columns).clip(0)
         # The more ads, slots and audiences there are, the more impressions it takes for two ads to meet.
-        least_size = max(FEW_IMPRESSIONS, 2 * len(alike(self.keys[ARM:FIRST_FEATURE])[1]))
+        least_size = max(FEW_IMPRESSIONS, 2 * _distinct(_digest(self.keys[ARM:FIRST_FEATURE])))
         first = plan_periods(shown, self.starts, self.ends, most, least_size)
         self.starts, self.ends = self.starts[first], np.maximum.reduceat(self.ends, first)
         self.keys[PERIOD] = (first.searchsorted(np.arange(periods), "right") - 1)[self.keys[PERIOD]]
         row, example = alike(self.keys)
-        self.keys, self.sums = self.keys[:, example], np.array([np.bincount(row, sums) for sums in self.sums])
+        self.keys, self.sums = self.keys.take(example, 1), np.array([np.bincount(row, sums) for sums in self.sums])

@@ -14,6 +14,8 @@ FEW_IMPRESSIONS = 100
 # What it costs to drop a border, next to the change in shares, which is between 0 and 2.
 BORDER_COST, MILESTONE_COST = 0.03, 1.0
 SILENCE_MS = 1000
+# Ads that take turns within this time were shown at the same time.
+MOMENT_MS, TAKING_TURNS = 2000, 0.25
 
 
 def milestones(sizes: Floats) -> Bools:
@@ -41,7 +43,7 @@ def plan_periods(shown: Floats, starts: Ints, ends: Ints, most: int, least_size:
 
 
 def _cost_of_joining(shown: Floats, starts: Ints, ends: Ints, least_size: float) -> Floats:
-    """For each border. It is zero between periods that are too small to compare ads in."""
+    """For each border. It is zero between periods that are too small or too short to compare ads in."""
     sizes = shown.sum(1)
     so_far, together = sizes.cumsum(), sizes[:-1] + sizes[1:]
     roots = np.sqrt(shown / np.maximum(sizes, 1)[:, None])
@@ -49,6 +51,7 @@ def _cost_of_joining(shown: Floats, starts: Ints, ends: Ints, least_size: float)
     change = np.maximum((np.diff(roots, axis=0) ** 2).sum(1) - by_chance, 0)
     milestone = milestones(sizes)[:-1]
     weight = change + BORDER_COST * (together > least_size) + MILESTONE_COST * milestone * (so_far[:-1] > least_size)
+    weight *= (ends[1:] - starts[:-1] > MOMENT_MS) | (change < TAKING_TURNS)
     distance = np.minimum(so_far[:-1], so_far[-1] - so_far[1:]) + FEW_IMPRESSIONS
     # A period that reached a stray timestamp in the future would swallow all traffic until then.
     early, late = so_far.searchsorted([0.1 * so_far[-1], 0.7 * so_far[-1]])

@@ -69,7 +69,9 @@ class Duels:
         chances = ndtr(margins / np.sqrt(shared / (theirs * ours))).prod(1)
         return float((chances < SURE).mean())
 
-    def _running(self, leads: Floats, stakes: Floats, least_dispersion: Floats | float = 0, backwards: bool = False) -> Floats:
+    def _running(
+        self, leads: Floats, stakes: Floats, least_dispersion: Floats | float = 0, backwards: bool = False
+    ) -> Floats:
         """Of shape (periods, ads): the e-value of all periods up to each one, or from each one on."""
         lead, order = leads[:, None], slice(None, None, -1 if backwards else 1)
         rows = self._reward * lead - (self._reward + self._sample.reward) * np.log1p(np.expm1(lead) * self._part)

@@ -17,7 +17,9 @@ from optimizer.stats.outliers import Stray, sample_of
 from optimizer.stats.sample import FEW_HITS, Sample, sums_by
 from optimizer.stats.strength import leagues, strength_of
 
-NoWinner = Literal["no_ads", "not_shown", "one_ad", "no_reward", "never_met", "depends_on_visitor", "undecided"]
+NoWinner = Literal[
+    "no_ads", "not_shown", "one_ad", "no_reward", "only_outliers", "never_met", "depends_on_visitor", "undecided"
+]
 NoGain = Literal["too_few", "never_met"]
 Standing = Literal["winner", "ahead", "in_race", "out_of_race", "unranked"]
 Effect = Literal["comparison", "rate", "none"]
@@ -69,7 +71,7 @@ def judge(counts: Counts, evidence: Evidence, contenders: Bools, compared: Bools
     elif contenders.sum() == 1:
         verdict.best, verdict.no_winner = int(shown.argmax()), "one_ad"
     elif not rows.by_arm(rows.reward)[shown].any():
-        verdict.best, verdict.no_winner = None, "no_reward"
+        verdict.best, verdict.no_winner = None, "only_outliers" if any(shown[s.arm] for s in strays) else "no_reward"
         verdict.standings = dict.fromkeys(verdict.standings, "unranked")
     return verdict
 
@@ -124,7 +126,8 @@ def _race(verdict: Verdict, sample: Sample, strength: Floats, best: int, ranked:
         duels = Duels(sample, best, sizes)
     rivals, handicap = ranked & (columns != best), AFTER_A_CHANGE if verdict.since else 1
     beaten = duels.e_values() >= CONCLUSIVE * handicap
-    out = beaten | (duels.e_values(ON_LARGE_LEADS) >= OUT_OF_RACE * handicap)
+    # The more ads there are, the luckier the leader is likely to have been.
+    out = duels.e_values(ON_LARGE_LEADS) >= OUT_OF_RACE * handicap * np.sqrt(rivals.sum())
     if ranked.sum() < len(verdict.standings):
         verdict.no_winner = "never_met"
     elif rivals.any() and beaten[rivals].all():
@@ -132,5 +135,5 @@ def _race(verdict: Verdict, sample: Sample, strength: Floats, best: int, ranked:
     elif rivals.any():
         verdict.most_lost = duels.most_lost(strength, rivals)
     for arm in np.flatnonzero(rivals).tolist():
-        verdict.standings[arm] = "out_of_race" if out[arm] else "in_race"
+        verdict.standings[arm] = "out_of_race" if out[arm] or beaten[rivals].all() else "in_race"
     verdict.best, verdict.standings[best] = best, "ahead" if verdict.no_winner else "winner"

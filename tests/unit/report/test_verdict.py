@@ -57,6 +57,26 @@ def test_ads_that_never_ran_together_are_not_ranked_and_have_no_gain():
     assert "never ran side by side" in wording.earnings(report)
 
 
+def test_ads_that_take_turns_within_a_moment_have_met():
+    tally = Tally()
+    for quarter_second, shown in enumerate(([9000, 0], [9000, 0], [0, 9000], [0, 9000])):
+        tally.minute = quarter_second / 240
+        tally.show(shown, [0.01, 0.02], lot=-1)
+    tally.minute = 1
+    assert verdict(tally) == ("b", "b")
+
+
+def test_impressions_dated_ahead_do_not_blur_the_time_until_then():
+    tally = Tally(seed=0).run(10, [500, 500], 0.02)
+    tally.minute += 1380
+    tally.show([500, 500], 0.02).minute -= 1380
+    assert tally.run(100, [900, 100], 0.06).run(100, [100, 900], 0.02).report().winner is None
+
+
+def test_a_single_user_puts_no_ad_ahead():
+    assert Tally().show([500, 500], [0.1, 0.3], lot=1).report().no_winner == "only_outliers"
+
+
 def test_an_ad_with_an_audience_of_its_own_is_not_ranked():
     tally = Tally("abc").show([9000, 9000, 0], [0.02, 0.01, 0], audience=4).show([0, 0, 9000], 0.2, audience=3)
     assert verdict(tally) == ("a", None)
