@@ -9,6 +9,10 @@ class Unavailable(AdbanditError):
     """Kafka or Redis cannot serve right now. The same call may work later."""
 
 
+class CatalogLost(AdbanditError):
+    """The topic of experiments was deleted or recreated. Workers and servers stop."""
+
+
 class OutOfStep(Exception):
     """A worker's idea of its offsets is out of date, so it must reload them from the store."""
 

@@ -10,9 +10,8 @@ from adbandit.api.last_counts import LastCounts
 from adbandit.api.refresher import Refresher
 from adbandit.api.replies import Refusal
 from optimizer.counts.replica import Replica
-from optimizer.errors import AdbanditError, Unavailable
+from optimizer.errors import AdbanditError, CatalogLost, Unavailable
 from optimizer.events.messages import Decision, Request
-from optimizer.experiments.errors import CatalogLost
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.serving.decider import Decider, why_refused

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
+from itertools import repeat
 from operator import xor
 
 import numpy as np
@@ -33,8 +34,7 @@ def signature(experiment: Experiment, eligible: Iterable[str] | None) -> int:
     """64 bits that stand for the ads that a visitor may not see. Similar lists differ in few bits."""
     if eligible is None:
         return 0
-    bits = experiment.arm_bits
-    return reduce(xor, [bits[arm] for arm in bits.keys() & eligible], experiment.all_arm_bits)
+    return reduce(xor, map(experiment.arm_bits.get, set(eligible), repeat(0)), experiment.all_arm_bits)
 
 
 def audience_field(signature: int, lot: int | None) -> str | None:

@@ -6,7 +6,8 @@ from threading import RLock
 from typing import TypeVar
 
 from optimizer.encoding import DECODE_ERRORS, encode
-from optimizer.experiments.errors import CatalogLost, NotFound, suggestion
+from optimizer.errors import CatalogLost
+from optimizer.experiments.errors import NotFound, suggestion
 from optimizer.experiments.experiment import Experiment
 from optimizer.experiments.names import spelling
 from optimizer.experiments.records import (

@@ -18,10 +18,6 @@ class Conflict(AdbanditError):
     """Someone else changed it first."""
 
 
-class CatalogLost(AdbanditError):
-    """The experiments topic was deleted or recreated, so what was read from it no longer holds."""
-
-
 def suggestion(word: str, known: Iterable[str]) -> str:
     close = get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""

@@ -40,6 +40,8 @@ class Lineage(Struct, frozen=True):
 class StoredOffsets(NamedTuple):
     """`learned` has each shard's first record not yet counted, and `answered` the first request not yet answered."""
 
+    # Tells one live state from the next.
+    state: str
     # Zero where there is no state, or a shard has lost its part.
     shards: int
     learned: dict[Partition, tuple[int, ...]]
@@ -197,8 +199,8 @@ class Store(Protocol):
     def promote(self, replace: bool) -> bool:
         """Make this draft the live state: with `replace` whatever is live, otherwise only where nothing is."""
 
-    def retire(self) -> None:
-        """Give up the live state, so that a worker restores it."""
+    def retire(self, state: str) -> None:
+        """Give up this state if it is still live, so that a worker restores it."""
 
     def tidy(self) -> None:
         """Delete the states that were replaced or abandoned, and this one if it is still a draft."""

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from optimizer.errors import AdbanditError, Unavailable
+from optimizer.errors import AdbanditError, CatalogLost, Unavailable
 from optimizer.stream.ports import Log
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def ensure_topics(log: Log, topics: Topics) -> list[str]:
 def resume_topics(log: Log, topics: Topics) -> None:
     """For workers and servers, which must not mistake a lost topic of experiments for a first start."""
     if not log.partitions(topics.experiments) and log.group_offsets(topics.group, log.partitions(topics.events[0])):
-        raise AdbanditError(
+        raise CatalogLost(
             f"The topic {topics.experiments} was deleted, and the experiments' definitions and pauses with it. "
             "Run `adbandit apply` for each experiment, pause what was paused, and start adbandit again."
         )

@@ -14,7 +14,7 @@ from optimizer.arrays import Bools, Ints
 from optimizer.counts.packing import ORIGIN, Array, Column, Packer, expiry_after, identify
 from optimizer.counts.rows import Fate
 from optimizer.encoding import encode
-from optimizer.errors import Unusable
+from optimizer.errors import Unavailable, Unusable
 from optimizer.events.admit import admit
 from optimizer.events.codecs import decode, envelope_of
 from optimizer.events.messages import Event, Message, Rejection, Request
@@ -27,6 +27,14 @@ from optimizer.stream.progress import in_log
 from optimizer.worker.cursor import Cursor
 
 Codec = Callable[[bytes | None, Mapping[str, Experiment]], Message | None]
+
+
+class SourceAway(Unavailable):
+    """A source's records cannot be read for now, because its schema registry is away."""
+
+    def __init__(self, source: str, cause: Unavailable) -> None:
+        super().__init__(str(cause))
+        self.source = source
 
 
 class Rules(NamedTuple):
@@ -107,6 +115,8 @@ class Batch:
                     outbox += _refusals(value, experiments)
                 if place >= learn_from:
                     self._reject(part, place, problem, message)
+            except Unavailable as error:
+                raise SourceAway(cursor.partition.source, error) from None
         return places
 
     def _set_aside_again(self, part: int, offset: int) -> None:
@@ -146,9 +156,13 @@ class Batch:
         if self.rules.find_old_digests:
             self.rules.find_old_digests(events, origins)
         names = list(map(attrgetter("experiment"), events))
-        named = {name for name in {*names, *(name for name, *_ in self._set_aside)} if name in self.rules.experiments and name}
+        named = {
+            name
+            for name in {*names, *(name for name, *_ in self._set_aside)}
+            if name in self.rules.experiments and name
+        }
         # Last, so that a click that names no experiment comes after the impressions of its batch.
-        self.experiments = [*map(self.rules.experiments.__getitem__, sorted(named)), UNCLAIMED]
+        self.experiments = [*filter(None, map(self.rules.experiments.get, filter(None, named))), UNCLAIMED]
         numbers = {experiment.name or None: number for number, experiment in enumerate(self.experiments)}
         origins["experiment"] = np.fromiter(map(numbers.__getitem__, names), np.int64, len(events))
 

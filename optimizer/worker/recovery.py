@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from optimizer.errors import AdbanditError, OutOfStep
+from optimizer.errors import AdbanditError, CatalogLost, OutOfStep
 from optimizer.events.rejections import rejected_since
 from optimizer.experiments.experiment import UNCLAIMED
 from optimizer.services import Services
@@ -51,7 +51,7 @@ def _catalog_id(services: Services, store: Store, known: str, accept_loss: bool)
     if known not in ("", catalog.partition.topic_id) and not accept_loss:
         undefined = store.tokens() - {e.token for e in (*catalog.experiments.values(), UNCLAIMED)}
         if undefined or not catalog.experiments:
-            raise AdbanditError(
+            raise CatalogLost(
                 f"The topic {services.topics.experiments} was deleted and recreated, and the experiments' definitions "
                 "and pauses were lost with it. Run `adbandit apply` for each experiment, and pause what was paused. "
                 "To go on without some of them, run the command once with --accept-loss."
@@ -89,7 +89,7 @@ def place_cursors(
         raise OutOfStep
     answered = {p: min(max(progress.answered(p), published.get(p, 0)), progress.ends[p]) for p in mine if not p.source}
     services.store.answer([OffsetUpdate(p, stored.answered.get(p, -1), offset) for p, offset in answered.items()], {})
-    learned = {p: stored.learned[p] if has_state else () for p in mine}
+    learned = {p: stored.learned[p] if has_state else () for p in mine if has_state or not p.source}
     # These may have been judged before, by a worker whose counts Redis or one of its shards has lost.
     replays = {p: min(at) for p, at in learned.items() if at and min(at) < max(answered.get(p, 0), *at)}
     rejected = rejected_since(services.log, services.topics.rejected, replays)

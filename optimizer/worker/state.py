@@ -29,7 +29,8 @@ class StateKeeper:
         progress = self._services.progress()
         if progress.stored.shards and not self._is_outdated(progress):
             return self._use_live_state()
-        self._store.retire()
+        if progress.stored.state:
+            self._store.retire(progress.stored.state)
         self.has_state = False
         if not self._restoring and not self._store.format1(claim=True):
             self._checkpoint = last_checkpoint(self._services.log, self._services.topics.checkpoints)

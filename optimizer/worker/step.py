@@ -1,5 +1,6 @@
 """The worker: one step learns from a batch and answers it. docs/recovery.md follows the same numbers."""
 
+import logging
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,19 +9,22 @@ from optimizer.errors import OutOfStep, Unavailable
 from optimizer.services import Services
 from optimizer.stream.health import refuse_eviction
 from optimizer.stream.ports import Partition
-from optimizer.stream.progress import lowest
+from optimizer.stream.progress import in_log, lowest
 from optimizer.worker.answerer import Answerer
-from optimizer.worker.batch import Batch
+from optimizer.worker.batch import Batch, SourceAway
 from optimizer.worker.learner import Learner
 from optimizer.worker.read_ahead import ReadAhead
 from optimizer.worker.recovery import place_cursors
 from optimizer.worker.state import StateKeeper
 from optimizer.worker.upkeep import Upkeep
 
+logger = logging.getLogger(__name__)
+
 # A batch this large suggests that more are waiting, and is worth reading ahead for.
 BACKLOG_RECORDS = 2000
 # Bounds how long a pause takes to reach the decisions.
 CATALOG_AGE_S = 0.5
+SOURCE_RETRY_S = 10
 
 
 @dataclass(slots=True)
@@ -48,6 +52,8 @@ class Worker:
         self.upkeep = Upkeep(services, self._learner, self._answerer)
         self._reader = ReadAhead(services, self._learner.sort)
         self._sources = self._catalog.sources
+        # Sources that are left unread for now, so that their outage does not hold up the other topics.
+        self._held_until: dict[str, float] = {}
         self._synced_at = -np.inf
         self._in_step = False
 
@@ -57,8 +63,7 @@ class Worker:
             if not self._in_step:
                 self._recover()
             is_restoring = self._keeper.go_on()
-            batch = self._reader.next_batch(0 if is_restoring or self.upkeep.sweeping else timeout)
-            result = self._process(batch) if batch else StepResult()
+            result = self._take_batch(0 if is_restoring or self.upkeep.sweeping else timeout)
             result.is_restoring = is_restoring
             if (lag := self.upkeep.run(result.records)) is not None:
                 result.lag, result.committed_at = lag, self._clock()
@@ -77,6 +82,15 @@ class Worker:
         self._keeper.stop()
         self.upkeep.close(with_checkpoint=self._in_step)
         self._writer.close()
+
+    def _take_batch(self, timeout: float) -> StepResult:
+        try:
+            batch = self._reader.next_batch(timeout)
+            return self._process(batch) if batch else StepResult()
+        except SourceAway as error:
+            logger.warning("%s. The source %r waits for it.", str(error).rstrip("."), error.source)
+            self._held_until[error.source] = self._clock() + SOURCE_RETRY_S
+            raise OutOfStep from None
 
     def _process(self, batch: Batch) -> StepResult:
         learner, answerer = self._learner, self._answerer
@@ -114,12 +128,14 @@ class Worker:
         progress = self._keeper.check()
         assigned = self._reader.assignment(sorted({partition.topic for partition in progress.partitions}))
         cursors = place_cursors(services, progress, assigned, self._answerer.published)
+        self._held_until = {source: until for source, until in self._held_until.items() if until > self._clock()}
+        cursors = {p: cursor for p, cursor in cursors.items() if p.source not in self._held_until}
         self._keeper.take_charge(progress.partitions[0] in cursors)
         self._learner.start(cursors, progress.stored)
         self._answerer.restart(progress)
-        # A source has nothing to do while there is no state, so it is put at its end.
-        positions = {p: c.position if c.learned or not p.source else progress.ends[p] for p, c in cursors.items()}
-        self._reader.seek(lowest(positions))
+        # The reader needs a position even in a partition that no cursor reads for now.
+        unread = {in_log(p): end for p, end in progress.ends.items() if (p.topic, p.number) in assigned}
+        self._reader.seek(unread | lowest({partition: cursor.position for partition, cursor in cursors.items()}))
         self.upkeep.restart(self._reader, progress.partitions, self._keeper.has_state)
         self._in_step = True
 
@@ -129,7 +145,7 @@ class Worker:
             self._services.store.purge(ended)
             self._learner.forget(ended)
             self._answerer.decider.forget(ended)
-        if self._catalog.sources is not self._sources:
+        if self._catalog.sources is not self._sources or any(at <= self._clock() for at in self._held_until.values()):
             raise OutOfStep
 
     def _sync_catalog(self) -> None:

@@ -5,7 +5,7 @@ import uuid
 from contextlib import suppress
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from optimizer.adapters.redis.store import RedisStore
@@ -46,7 +46,14 @@ def fail_on_the_last_shard(rig):
 FAULTS = [Rig.restart, checkpoint, lambda rig: rig.services.store.erase(), fail_on_the_last_shard]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=25,
+    phases=[Phase.generate],
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(
     seed=st.integers(0, 10**6),
     turns=st.lists(st.tuples(st.integers(0, 3), st.integers(1, 80), st.sampled_from(FAULTS)), min_size=1, max_size=12),

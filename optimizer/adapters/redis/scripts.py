@@ -35,13 +35,14 @@ FEWEST_BUCKETS = 16_384
 FEWEST_EMBEDDED_BUCKETS = 256
 
 # Each script's parts, and its flags. Without flags a full Redis refuses the script before it starts;
-# the ones that free memory, or that a report needs, must still run.
+# the ones that free memory must still run.
 _SCRIPTS = {
     "commit": ("prelude ids journals marks join commit", ""),
     "sweep": ("prelude ids journals sweep", "allow-oom"),
     "compact": ("prelude compact", "allow-oom"),
     "purge": ("prelude purge", "allow-oom"),
-    "offsets": ("prelude offsets", "allow-oom"),
+    "register": ("prelude register", ""),
+    "offsets": ("prelude offsets", "no-writes"),
     "read": ("prelude read", "no-writes"),
     "image": ("prelude image", "no-writes"),
     "remembers": ("prelude ids remembers", "no-writes"),

@@ -75,8 +75,8 @@ class States:
     def promote(self, draft: StateName, replace: bool) -> bool:
         return self._change("promote", draft.name, str(draft), "replace" if replace else "")
 
-    def retire(self, live: StateName) -> None:
-        self._change("retire", live.name, str(live))
+    def retire(self, live: str) -> None:
+        self._change("retire", "", live)
 
     def tidy(self, finished: StateName | None) -> None:
         if finished:

@@ -20,7 +20,7 @@ from optimizer.adapters.redis.health import server_health
 from optimizer.adapters.redis.states import DRAFT_LEASE_S, StateName, States
 from optimizer.counts.journal import STAMP_BYTES, stamp_frame
 from optimizer.counts.rows import owner_of
-from optimizer.errors import AdbanditError, OutOfStep
+from optimizer.errors import AdbanditError, OutOfStep, Unavailable
 from optimizer.stream.health import StoreHealth
 from optimizer.stream.ports import Partition
 from optimizer.stream.store import (
@@ -41,7 +41,7 @@ OUTCOMES = ("impression", "click", "conversion", "duplicate", "waiting")
 
 _BOOKMARK = struct.Struct(f"<I{STAMP_BYTES}s")
 _UNREAD = _BOOKMARK.pack(0, b"")
-_READ_ONLY = ("read", "image", "remembers")
+_READ_ONLY = ("read", "offsets", "image", "remembers")
 _DRAFT_GONE = "Another rebuild started, or Redis lost its data, while this one ran. Nothing was replaced."
 
 
@@ -65,19 +65,23 @@ class RedisStore:
         return cls.on(Connection.embedded(), namespace)
 
     def offsets(self) -> StoredOffsets:
-        shards = self._shards(refresh=True)
+        state = self._draft or self._refresh()
+        shards = self._states.prefixes(state) if state else []
         with self.connection.client() as client:
             answered = by_partition(client.hgetall(self._states.root + "answered").items())
             stored = client.get(shards[0] + "lineage") if shards else None
-        found = self._run_on_all("offsets")
+        found = self._run("offsets", shards, [()] * len(shards))
         if not found:
             old = self.format1()
             learned, watermarks = old.offsets() if old else ({}, {})
             by_shard: dict[Partition, tuple[int, ...]] = {partition: (offset,) for partition, offset in learned.items()}
-            return StoredOffsets(0, by_shard, answered, watermarks, Lineage(old.gaps() if old else ()))
+            return StoredOffsets(
+                str(state or ""), 0, by_shard, answered, watermarks, Lineage(old.gaps() if old else ())
+            )
         offsets, times = ([by_partition(pairs(reply[which])) for reply in found] for which in (0, 1))
         everywhere = [partition for partition in offsets[0] if all(partition in shard for shard in offsets)]
         return StoredOffsets(
+            str(state),
             len(found),
             {partition: tuple(shard[partition] for shard in offsets) for partition in everywhere},
             answered,
@@ -86,10 +90,10 @@ class RedisStore:
         )
 
     def register(self, learned: Mapping[Partition, int]) -> None:
-        self._run_on_all("offsets", *chain.from_iterable((field_of(p), offset) for p, offset in learned.items()))
+        self._run_on_all("register", *chain.from_iterable((field_of(p), offset) for p, offset in learned.items()))
 
     def forget(self, partition: Partition) -> None:
-        self._run_on_all("offsets", field_of(partition), "")
+        self._run_on_all("register", field_of(partition), "")
         with self.connection.client() as client:
             for name in ("answered", "decisions"):
                 client.hdel(self._states.root + name, field_of(partition))
@@ -103,7 +107,7 @@ class RedisStore:
         shards = self._shards()
         replies = self._run("commit", shards, list(map(_arguments, commits))) if len(shards) == len(commits) else None
         if not replies:
-            raise AdbanditError(_DRAFT_GONE) if self._draft else OutOfStep()
+            raise OutOfStep
         outcomes = Counter[str]()
         for reply in replies:
             outcomes.update(dict(zip(OUTCOMES, reply[2:], strict=True)))
@@ -206,9 +210,8 @@ class RedisStore:
             raise AdbanditError(_DRAFT_GONE)
         return promoted
 
-    def retire(self) -> None:
-        if self._live:
-            self._states.retire(self._live)
+    def retire(self, state: str) -> None:
+        self._states.retire(state)
 
     def tidy(self) -> None:
         self._states.tidy(self._draft)
@@ -225,7 +228,7 @@ class RedisStore:
         self.connection.delete(f"{self._states.namespace}:*")
 
     def health(self) -> StoreHealth:
-        shards = self._shards(refresh=True)
+        shards = self._shards()
         with self.connection.client() as client:
             ids = sum(int(client.hget(shard + "table", "ids") or 0) for shard in shards)
         return server_health(self.connection, ids)
@@ -234,7 +237,7 @@ class RedisStore:
         self._threads.shutdown(wait=False)
         self.connection.close()
 
-    def _shards(self, refresh: bool = False) -> list[str]:
+    def _shards(self) -> list[str]:
         """The prefix of each shard's keys, or none where there is no state."""
         age = time.monotonic() - self._checked_at
         if self._draft:
@@ -242,9 +245,13 @@ class RedisStore:
                 self._states.keep(self._draft)
                 self._checked_at = time.monotonic()
             return self._states.prefixes(self._draft)
-        if refresh or age > LIVE_FOR_S or self._live is None:
-            self._live, self._checked_at = self._states.meta().live, time.monotonic()
-        return self._states.prefixes(self._live) if self._live else []
+        live = self._live if self._live and age < LIVE_FOR_S else self._refresh()
+        return self._states.prefixes(live) if live else []
+
+    def _refresh(self) -> StateName | None:
+        live = self._live = self._states.meta().live
+        self._checked_at = time.monotonic()
+        return live
 
     def _run_on_all(self, script: str, *arguments: Any) -> list[Any] | None:
         shards = self._shards()
@@ -263,6 +270,8 @@ class RedisStore:
             replies = [call.result() for call in calls]
         else:
             replies = list(map(run, shards, arguments))
+        if None in replies and self._draft:
+            raise Unavailable(_DRAFT_GONE)
         if not replies or None in replies:
             self._checked_at = -math.inf
             return None

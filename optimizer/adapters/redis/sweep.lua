@@ -48,7 +48,9 @@ end
 local function sweep(key)
   local entries, alive, doomed, gone = call('HGETALL', key), {}, {}, {}
   for i = 1, #entries, 2 do
-    if uint32(entries[i + 1], EXPIRY_AT + 1) < now or is_purged(entries[i + 1]) then
+    local entry = entries[i + 1]
+    -- The note that something waits lasts only as long as what waits.
+    if uint32(entry, EXPIRY_AT + 1) < now or is_purged(entry) or byte(entry) == byte(STATE_AWAITED) then
       doomed[#doomed + 1] = i
     else
       alive[sub(entries[i], 1, ID_BYTES)] = true

@@ -8,9 +8,10 @@ from unittest.mock import patch
 
 import pytest
 
+from optimizer.errors import CatalogLost
 from optimizer.experiments.catalog import Catalog
 from optimizer.experiments.checks import POLICY_NAMES
-from optimizer.experiments.errors import CatalogLost, Conflict, Invalid, NotFound
+from optimizer.experiments.errors import Conflict, Invalid, NotFound
 from optimizer.experiments.experiment import token_of
 from optimizer.experiments.operations import Operations
 from optimizer.experiments.proposals import CHANGES_KEPT
