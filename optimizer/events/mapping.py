@@ -97,7 +97,10 @@ class FieldMapping:
 
 
 def _brief(value: object) -> object:
-    """A path that stops short leads to a whole object, which may hold anything about a person."""
+    """A path that stops short leads to a whole object, which may hold anything about a person.
+
+    What was unusable must stay so, or `rejected --resend` would count it.
+    """
     if isinstance(value, dict | list):
-        return "{...}" if isinstance(value, dict) else "[...]"
-    return value[:MAX_NAME_LENGTH] if isinstance(value, str) else value
+        return {}
+    return value[: MAX_NAME_LENGTH + 1] if isinstance(value, str) else value

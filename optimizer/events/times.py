@@ -1,17 +1,19 @@
 """Times as other programs write them. Each function returns epoch milliseconds, or raises ValueError."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from optimizer.limits import MIN_TS
 
-_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _from_iso = datetime.fromisoformat
 
 
 def text_to_ms(text: str, zone: tzinfo = UTC) -> int:
     """Reads ISO 8601, also with a space for the T or " UTC" for the Z. `zone` is for a time that names none."""
     moment = _from_iso(text.replace(" UTC", "Z"))
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MILLISECOND
+    # This takes half the time of `timestamp()`, and a source does it for every record.
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH
+    return since.days * 86_400_000 + since.seconds * 1000 + since.microseconds // 1000
 
 
 def epoch_to_ms(number: float) -> int:

@@ -1,7 +1,7 @@
 """The experiments and sources, as recorded in their compacted topic."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import RLock
 from typing import TypeVar
 
@@ -90,8 +90,10 @@ class Catalog:
             return ExperimentRevision(name)
         return self._state.experiments.get(name) or ExperimentRevision(name)
 
-    def last_source_revision(self, name: str) -> SourceRevision:
-        return self._state.sources.get(name) or SourceRevision(name)
+    @property
+    def source_revisions(self) -> Mapping[str, SourceRevision]:
+        """Also of the sources that were removed."""
+        return self._state.sources
 
     def retirements(self, revision: ExperimentRevision) -> list[Retired]:
         return [Retired(revision.experiment, revision.generation, arm) for arm in self._state.once_retired(revision)]

@@ -73,7 +73,7 @@ def checked_source(name: str, table: Any, origin: str = "") -> Source:
         table = _as_json(table)
         for key in ("fields", "where"):
             if isinstance(table, dict) and isinstance(table.get(key), dict):
-                table[key] = dict(_dotted(table[key]))
+                table[key] = dict(dotted(table[key]))
         source = msgspec.convert(table, Source)
         check_source(source)
     return replace(source, fields={composed(field): path for field, path in source.fields.items()})
@@ -122,11 +122,11 @@ def _refuse_unknown_keys(table: object, known: Collection[str]) -> None:
             raise ValueError(f"unknown key {key[:MAX_NAME_LENGTH]!r}.{suggestion(key[:MAX_NAME_LENGTH], known)}")
 
 
-def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads `context.device = ...` as a nested table unless the key is quoted. Both mean the same here."""
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
+            yield from dotted(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

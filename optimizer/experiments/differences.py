@@ -30,9 +30,7 @@ def differences(old: Experiment | None, new: Definition) -> list[str]:
     return found + ["stays archived"] * old.archived
 
 
-def source_differences(old: Table | None, new: Table | None) -> list[str]:
-    if new is None:
-        return ["remove"]
+def source_differences(old: Table | None, new: Table) -> list[str]:
     if old is None:
         return [f"read {new['type']}s from topic {new['topic']}"]
     return list(_changed_keys(old, new)) or ["unchanged"]

@@ -13,7 +13,7 @@ from optimizer.experiments.definitions import Document, checked_definition
 from optimizer.experiments.errors import Conflict, Invalid, NotFound, suggestion
 from optimizer.experiments.experiment import Definition, Experiment
 from optimizer.experiments.names import spelling
-from optimizer.experiments.proposals import Proposal, define, define_source, end_generation, revised
+from optimizer.experiments.proposals import Proposal, define, define_source, end_generation, remove_source, revised
 from optimizer.experiments.source import Source
 from optimizer.stream.ports import Log
 from optimizer.stream.topics import Topics, ensure_topics, missing_topics
@@ -120,10 +120,7 @@ class Operations:
 
     def remove_source(self, name: str) -> str:
         with self._catalog.lock:
-            sources = self._services.fresh_catalog().sources
-            if self._catalog.last_source_revision(name).definition is None:
-                raise NotFound(f"There is no source named {name!r}.{suggestion(name, sources)}")
-            self._change(name, None, partial(define_source, self._catalog, name, None))
+            self._change(name, None, partial(remove_source, self._services.fresh_catalog(), name))
         return f"Removed source {name!r}. What it brought stays counted, and its topic is untouched."
 
     def _set_paused(self, name: str, arm: str, paused: bool, version: int | None) -> Done:
@@ -158,7 +155,7 @@ class Operations:
     def _define_source(self, name: str, source: Source, seen: Source | None) -> Proposal:
         if source.topic in self._services.topics.names:
             raise Invalid(f"source {name!r}: {source.topic} is one of adbandit's own topics.")
-        proposal = define_source(self._catalog, name, source)
+        proposal = define_source(self._catalog, name, source, self._services.now_ms())
         if proposal.revision and self._catalog.sources.get(name) != seen:
             raise Conflict(f"Someone else changed source {name!r} at the same moment, so this change was not made.")
         if self._services.log.partitions(source.topic):

@@ -12,7 +12,7 @@ from optimizer.experiments.checks import check_definition
 from optimizer.experiments.definitions import table_of
 from optimizer.experiments.differences import differences, source_differences
 from optimizer.experiments.durations import parse_duration
-from optimizer.experiments.errors import Invalid
+from optimizer.experiments.errors import Invalid, NotFound, suggestion
 from optimizer.experiments.experiment import SIGNATURE_BITS, Change, Definition, Experiment, arm_code, token_of
 from optimizer.experiments.names import spelling
 from optimizer.experiments.records import FORMAT, ExperimentRevision, Retired, Revision, SourceRevision, new_key
@@ -104,14 +104,38 @@ def end_generation(catalog: Catalog, name: str, now_ms: int, ends: Mapping[Parti
     return proposal._replace(replaces=[*proposal.replaces, *(retired.key for retired in catalog.retirements(last))])
 
 
-def define_source(catalog: Catalog, name: str, source: Source | None) -> Proposal:
-    """None removes it."""
-    last, table = catalog.last_source_revision(name), source and table_of(source)
+def define_source(catalog: Catalog, name: str, source: Source, now_ms: int) -> Proposal:
+    last, table = catalog.source_revisions.get(name) or SourceRevision(name), table_of(source)
     summary = "; ".join(source_differences(last.definition, table))
     if table == last.definition:
         return Proposal(summary)
+    starts_over = (last.definition or last.removed or {}).get("topic") != source.topic
+    if starts_over and any(now_ms - e.created_at > e.horizon_ms for e in catalog.experiments.values()):
+        _refuse_second_reading(catalog, name, table)
     revision = SourceRevision(name, version=last.version + 1, definition=table)
     return Proposal(summary, revision, replaces=[last.key] * bool(last.version))
+
+
+def remove_source(catalog: Catalog, name: str) -> Proposal:
+    last = catalog.source_revisions.get(name)
+    if last is None or last.definition is None:
+        raise NotFound(f"There is no source named {name!r}.{suggestion(name, catalog.sources)}")
+    return Proposal("remove", SourceRevision(name, last.definition, version=last.version + 1), replaces=[last.key])
+
+
+def _refuse_second_reading(catalog: Catalog, name: str, table: Mapping[str, Any]) -> None:
+    """A source under a new name reads its topic from the start, and the ids of old events have been forgotten."""
+
+    def events_of(table: Mapping[str, Any]) -> list[object]:
+        paths = (table.get("fields", {}).get(key) for key in ("id", "experiment"))
+        return [*map(table.get, ("topic", "type", "where", "experiment")), *paths]
+
+    for other, revision in catalog.source_revisions.items():
+        if events_of(revision.definition or revision.removed or {}) == events_of(table):
+            raise Invalid(
+                f"source {name!r} would read again what source {other!r} has read, and count the older events twice. "
+                f"Name it {other!r}, which goes on from where that one is."
+            )
 
 
 def _respelled(definition: Definition, old: Experiment | None) -> Definition:

@@ -49,6 +49,8 @@ class ExperimentRevision(Revision, tag="experiment"):
 
 class SourceRevision(Revision, tag="source"):
     source: str
+    # The definition that it had when it was removed.
+    removed: dict[str, Any] | None = None
 
 
 class Retired(Struct, tag="retired"):
