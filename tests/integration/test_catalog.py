@@ -6,7 +6,6 @@ import pty
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import count
 from threading import Barrier
 
 import pytest
@@ -31,13 +30,15 @@ def test_editors_at_once_lose_no_change(ads):
 
     def add_an_ad(services, arm):
         """Returns how often it was told that someone else came first."""
-        for conflicts in count():
+        conflicts = 0
+        while True:
             seen = services.fresh_catalog().require("ads")
             if not conflicts:
                 barrier.wait()
             try:
                 Operations(services).put("ads", {"arms": [*seen.arms, arm]}, seen.version)
             except Conflict:
+                conflicts += 1
                 continue
             Operations(services).pause("ads", arm)
             return conflicts
