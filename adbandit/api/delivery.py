@@ -64,18 +64,23 @@ class Delivery:
             request = read_request(body, self.live.experiments)
         except Unusable as unusable:
             raise Refusal.of(unusable) from None
-        decisions = await self.answer(request)
-        return encode(Decisions(decisions) if request.slots else decisions[0])
+        decisions = await self.live.decide(request)
+        written = self._give_out(decisions)
+        return encode(Decisions(decisions)) if request.slots else written[0]
 
     async def answer(self, request: Request) -> list[Decision]:
-        """The decisions also go to their topic, though the caller does not wait for that."""
         decisions = await self.live.decide(request)
-        if self._links and (experiment := self.live.experiments.get(request.experiment)):
+        self._give_out(decisions)
+        return decisions
+
+    def _give_out(self, decisions: list[Decision]) -> list[bytes]:
+        """Adds their links and queues them for their topic. Returns each as JSON."""
+        if self._links and (experiment := self.live.experiments.get(decisions[0].experiment)):
             for decision in decisions:
                 self._links.add_to(decision, experiment)
         self._metrics.decisions[decisions[0].stale] += len(decisions)
-        self._decisions.submit(list(map(encode, decisions)))
-        return decisions
+        self._decisions.submit(written := list(map(encode, decisions)))
+        return written
 
     async def accept(self, body: bytes) -> bytes:
         """All of the events or none. After a 503 some may still arrive; sending them again is safe."""

@@ -1,8 +1,10 @@
 """What the server decides from: experiments and counts held in memory, and refreshed in the background."""
 
 import asyncio
+import logging
 import signal
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 
 from adbandit.api.deciding import Deciding
@@ -17,6 +19,8 @@ from optimizer.services import Services
 from optimizer.serving.decider import Decider, why_refused
 from optimizer.serving.requests import refusals
 from optimizer.stream.topics import resume_topics
+
+logger = logging.getLogger(__name__)
 
 FIRST_READ_S = 6
 # A name that we do not know may have been applied a moment ago.
@@ -48,7 +52,7 @@ class Live:
 
     @property
     def is_fresh(self) -> bool:
-        return self.kafka.is_fresh and self.redis.is_fresh
+        return self.kafka.fresh_until > (now := time.monotonic()) and self.redis.fresh_until > now
 
     @property
     def is_ready(self) -> bool:
@@ -58,9 +62,8 @@ class Live:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
-            endless = [
-                tasks.create_task(job) for job in (self.kafka.run(), self._keep_counting(), self._keep_renewing())
-            ]
+            jobs = self.kafka.run(), self._keep_counting(), self._keep_renewing()
+            endless = [tasks.create_task(self._or_stop(job)) for job in jobs]
             # In this order, so that the first decisions already rest on the counts.
             if await self.kafka.refreshed(FIRST_READ_S):
                 await self.redis.refreshed(FIRST_READ_S)
@@ -77,9 +80,10 @@ class Live:
 
     async def decide(self, request: Request) -> list[Decision]:
         """A decision for the request, or one for each of its slots."""
-        if (name := request.experiment) not in self.experiments:
+        if (experiment := self.experiments.get(name := request.experiment)) is None:
             await self.look_up(name)
-        if (experiment := self.experiments.get(name)) is None:
+            experiment = self.experiments.get(name)
+        if experiment is None:
             decisions = refusals(request, "unknown_experiment")
         elif fit := self._decider.fits.find(experiment):
             self._asked.add(name)
@@ -93,6 +97,19 @@ class Live:
             for decision in decisions:
                 decision.stale = True
         return decisions
+
+    async def _or_stop(self, job: Awaitable[None]) -> None:
+        """Without its background work, a server would go on serving ads that have been paused."""
+        try:
+            await job
+        except Exception as error:
+            logger.exception("A background task failed")
+            self._stop(AdbanditError(f"The server stopped, because a background task failed: {error!r}"))
+
+    def _stop(self, failure: AdbanditError) -> None:
+        if not self.failure:
+            self.failure = failure
+            signal.raise_signal(signal.SIGTERM)
 
     async def _keep_counting(self) -> None:
         await self.kafka.first_read.wait()
@@ -111,9 +128,7 @@ class Live:
             await asyncio.to_thread(self._sync_catalog)
         except CatalogLost as error:
             # What it holds may have been paused or changed since, and there is no way to learn of that.
-            if not self.failure:
-                self.failure = error
-                signal.raise_signal(signal.SIGTERM)
+            self._stop(error)
             raise Unavailable("The server is stopping") from None
 
     def _sync_catalog(self) -> None:

@@ -17,7 +17,8 @@ class Refresher:
     def __init__(self, server: str, refresh: Callable[[], Awaitable[None]]) -> None:
         self._server, self._refresh = server, refresh
         self._outage = Outage("Deciding from what was last known.")
-        self._fresh_until = -math.inf
+        # By the monotonic clock.
+        self.fresh_until = -math.inf
         self._wake = asyncio.Event()
         self._next_round = asyncio.Event()
         self.first_read = asyncio.Event()
@@ -25,10 +26,6 @@ class Refresher:
     @property
     def was_read(self) -> bool:
         return self.first_read.is_set()
-
-    @property
-    def is_fresh(self) -> bool:
-        return time.monotonic() < self._fresh_until
 
     @property
     def is_away(self) -> bool:
@@ -48,10 +45,10 @@ class Refresher:
             try:
                 await self._refresh()
             except AdbanditError as error:
-                self._fresh_until = -math.inf
+                self.fresh_until = -math.inf
                 pause = self._outage.failed(error)
             else:
-                self._fresh_until, pause = time.monotonic() + STALE_AFTER_S, REFRESH_S
+                self.fresh_until, pause = time.monotonic() + STALE_AFTER_S, REFRESH_S
                 self.first_read.set()
                 self._outage.ended(f"{self._server} is back.")
             this_round.set()

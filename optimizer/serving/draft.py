@@ -14,7 +14,7 @@ from optimizer.events.messages import Decision, Request
 from optimizer.serving.fit import Fit
 from optimizer.serving.requests import by_request
 from optimizer.serving.rules import Rules
-from optimizer.serving.users import UNRESTRICTED, KnownViews, Standing
+from optimizer.serving.users import UNRESTRICTED, KnownViews, Standing, merged
 from optimizer.stream.delivery import Claim, Unseen
 
 
@@ -27,7 +27,7 @@ class Draft:
         self._rules, self._fit, self._known, self._requests = rules, fit, known, requests
         self.answers: list[list[Decision]] = [[] for _ in requests]
         self.claims: list[Claim] = []
-        # The places of each user's requests, and how many of the views in their claim were known before.
+        # The places of each user's requests, and how many bytes of the views in their claim were known before.
         self._places: dict[int, list[int]] = {}
         self._known_before: dict[int, int] = {}
         anonymous = []
@@ -47,16 +47,15 @@ class Draft:
         """None says that the store is away. The decisions then stand unchecked, and say that they are stale."""
         refuted = []
         for user, views, _ in self.claims:
-            views = list(views)
             if unseen is None:
                 for decision in self._decisions_of(user):
                     decision.stale = True
             elif user in unseen:
                 if unseen[user].refutes:
                     refuted.append(user)
-                    del views[self._known_before[user] :]
+                    views = views[: self._known_before[user]]
                     self._rules.schedule.refund(self._decisions_of(user))
-                views = sorted(views + unseen[user].views)
+                views = merged(views, unseen[user].views)
             self._known.set(self.users.token, user, views)
         self._propose(refuted)
         # The store has just told us these users' views, so only a claim that adds one needs sending.
@@ -70,10 +69,11 @@ class Draft:
         waiting, turn = users, 0
         while waiting:
             places = [self._places[user][turn] for user in waiting]
-            asking = list(zip(waiting, places, strict=True))
-            self._answer(places, [rules.standing(views[user], requests[at], self.now_ms) for user, at in asking])
-            for user, at in asking:
-                views[user] += rules.views_of(self.answers[at], requests[at], views[user])
+            asking = [(user, rules.digest(requests[at].id), at) for user, at in zip(waiting, places, strict=True)]
+            standings = [rules.standing(views[user], request, self.now_ms) for user, request, _ in asking]
+            self._answer(places, standings)
+            for (user, request, at), standing in zip(asking, standings, strict=True):
+                views[user] += rules.views_of(self.answers[at], request, standing)
             turn += 1
             waiting = [user for user in waiting if len(self._places[user]) > turn]
         # An ad that has this many views may reach its cap before the user's last request.

@@ -114,7 +114,7 @@ class Rules:
         """By slot, the ads that the user keeps and may still see."""
         (held_out, eligible, barred, _), experiment = kind, self.experiment
         decisions: dict[str, tuple[int, Decision]] = {}
-        for slot, (arm, probability, sticky) in standing.kept.items():
+        for slot, (arm, probability, sticky, _) in standing.kept.items():
             is_open = arm in experiment.active_columns and arm not in barred and (eligible is None or arm in eligible)
             if is_open and slot <= (request.slots or 1):
                 group: Group = "holdout" if held_out else "bandit"

@@ -1,6 +1,5 @@
 """Frequency caps and sticky users: what a user's recent views allow them to see next."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,10 +8,10 @@ from xxhash import xxh3_64_intdigest
 from optimizer.events.messages import Decision, Request
 from optimizer.experiments.durations import parse_duration
 from optimizer.experiments.experiment import Experiment
-from optimizer.stream.delivery import View
+from optimizer.stream.delivery import VIEW
 
-# Users whose views a process remembers, for all experiments together. Forgetting one costs a round trip at most.
-MOST_REMEMBERED = 50_000
+# The views that a process remembers, for all experiments together. Forgetting a user costs a round trip at most.
+REMEMBERED_BYTES, BYTES_FOR_A_USER = 32 * 2**20, 200
 NO_CAP = 2**31
 
 
@@ -22,6 +21,7 @@ class Kept(NamedTuple):
     arm: str
     probability: float
     sticky: bool
+    is_retry: bool
 
 
 class Standing(NamedTuple):
@@ -33,7 +33,7 @@ UNRESTRICTED = Standing(frozenset(), {})
 
 
 class UserRules:
-    """One definition's cap and stickiness. A user's views are always in order of time."""
+    """One definition's cap and stickiness."""
 
     def __init__(self, experiment: Experiment) -> None:
         cap, sticky = experiment.definition.frequency_cap, experiment.definition.sticky
@@ -49,48 +49,63 @@ class UserRules:
         """Stands for a user's or a request's id in the store."""
         return xxh3_64_intdigest(text.encode(), self._seed)
 
-    def standing(self, views: Sequence[View], request: Request, now_ms: int) -> Standing:
-        if not views:
-            return UNRESTRICTED
-        digest, counted_from, kept_from = self.digest(request.id), now_ms - self._cap_ms, now_ms - self._sticky_ms
-        views = [view for view in views if view.ad in self._arms]
-        counted = [view.ad for view in views if view.at > counted_from and view.request != digest]
-        counts = Counter(counted) if len(counted) >= self.cap else {}
-        capped = frozenset(self._arms[ad] for ad, count in counts.items() if count >= self.cap)
-        kept = {v.slot: Kept(self._arms[v.ad], 1.0, True) for v in views if v.starts_sticky and v.at > kept_from}
-        kept |= {v.slot: Kept(self._arms[v.ad], v.probability, v.repeat) for v in views if v.request == digest}
-        return Standing(capped, kept)
+    def standing(self, views: bytes, request: int, now_ms: int) -> Standing:
+        """For the request with this digest. Its own views, from an earlier try, count against no cap."""
+        counted_from, kept_from, arms = now_ms - self._cap_ms, now_ms - self._sticky_ms, self._arms
+        counts: dict[int, int] = {}
+        kept, answered, capped = {}, {}, []
+        for at, ad, of_request, slot, starts_sticky, repeat, probability in VIEW.iter_unpack(views):
+            if ad not in arms:
+                continue
+            if of_request == request:
+                answered[slot] = Kept(arms[ad], probability, repeat, is_retry=True)
+                continue
+            if starts_sticky and at > kept_from:
+                kept[slot] = Kept(arms[ad], 1.0, True, is_retry=False)
+            if at > counted_from:
+                counts[ad] = count = counts.get(ad, 0) + 1
+                if count == self.cap:
+                    capped.append(arms[ad])
+        return Standing(frozenset(capped), kept | answered) if capped or kept or answered else UNRESTRICTED
 
-    def views_of(self, decisions: Sequence[Decision], request: Request, known: Sequence[View]) -> list[View]:
+    def views_of(self, decisions: Sequence[Decision], request: int, standing: Standing) -> bytes:
         """What one request's decisions add to its user's views. The fallback and a retry add nothing."""
-        digest, views = self.digest(request.id), []
-        answered = [(view.ad, view.slot) for view in known if view.request == digest]
+        views = b""
         for decision in decisions:
-            if decision.arm and decision.probability and decision.decided_at and (self._cap_ms or not decision.sticky):
-                ad, slot, repeat = self._codes[decision.arm], decision.slot or 1, decision.sticky
-                if (ad, slot) not in answered:
-                    starts_sticky = bool(self._sticky_ms) and not repeat
-                    views.append(
-                        View(decision.decided_at, ad, digest, slot, starts_sticky, repeat, decision.probability)
-                    )
+            arm, slot, repeat = decision.arm, decision.slot or 1, decision.sticky
+            is_retry = (kept := standing.kept.get(slot)) and kept.is_retry and kept.arm == arm
+            if arm and decision.group and not is_retry and (self._cap_ms or not repeat):
+                flags = bool(self._sticky_ms) and not repeat, repeat
+                views += VIEW.pack(decision.decided_at, self._codes[arm], request, slot, *flags, decision.probability)
         return views
+
+
+def merged(views: bytes, others: bytes) -> bytes:
+    both = views + others
+    each = (both[start : start + VIEW.size] for start in range(0, len(both), VIEW.size))
+    return b"".join(sorted(each, key=lambda view: VIEW.unpack(view)[0]))
 
 
 class KnownViews:
     """The views that this process last knew for its recent users. They are a guess, which the store checks."""
 
     def __init__(self) -> None:
-        # Two generations of users by experiment token and digest: when the new one is full, the old one goes.
-        self._new: dict[tuple[str, int], list[View]] = {}
-        self._old: dict[tuple[str, int], list[View]] = {}
+        # Two generations of users, by experiment token and digest. When the new one is full, the old one goes.
+        self._new: dict[tuple[str, int], bytes] = {}
+        self._old: dict[tuple[str, int], bytes] = {}
+        self._size = 0
 
-    def get(self, token: str, user: int, since_ms: int) -> list[View]:
-        views = self._new.get((token, user)) or self._old.get((token, user)) or []
-        return [view for view in views if view.at > since_ms]
+    def get(self, token: str, user: int, since_ms: int) -> bytes:
+        views, start = self._new.get((token, user)) or self._old.get((token, user), b""), 0
+        while start < len(views) and VIEW.unpack_from(views, start)[0] <= since_ms:
+            start += VIEW.size
+        return views[start:]
 
-    def set(self, token: str, user: int, views: list[View]) -> None:
-        if len(self._new) >= MOST_REMEMBERED:
-            self._old, self._new = self._new, {}
+    def set(self, token: str, user: int, views: bytes) -> None:
+        if self._size > REMEMBERED_BYTES // 2:
+            self._old, self._new, self._size = self._new, {}, 0
+        before = self._new.get((token, user))
+        self._size += len(views) + (BYTES_FOR_A_USER if before is None else -len(before))
         self._new[token, user] = views
 
     def forget(self, token: str) -> None:

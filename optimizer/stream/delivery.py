@@ -1,20 +1,14 @@
 """The DeliveryStore port: what caps, sticky users and budgets share between processes. All of it expires."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-
-class View(NamedTuple):
-    """One ad that a user was given."""
-
-    at: int  # epoch milliseconds
-    ad: int  # the ad's code
-    request: int  # a digest of the request's id, by which a retry is recognised
-    slot: int
-    # Whether the user keeps this ad from now on, and whether they were already keeping it.
-    starts_sticky: bool
-    repeat: bool
-    probability: float
+# One ad that a user was given. A user's views are these records, joined in order of time. The fields are:
+#   the time in epoch milliseconds, the ad's code, a digest of the request's id (by which a retry is recognised),
+#   the slot, whether the user keeps this ad from now on, whether they were already keeping it, and the probability.
+# claim.lua reads them by their positions.
+VIEW = struct.Struct(">QIQB??d")
 
 
 class Claim(NamedTuple):
@@ -25,12 +19,12 @@ class Claim(NamedTuple):
     """
 
     user: int  # a digest of the user's id
-    views: Sequence[View]
+    views: bytes
     limit: int
 
 
 class Unseen(NamedTuple):
-    views: list[View]
+    views: bytes
     refutes: bool
 
 

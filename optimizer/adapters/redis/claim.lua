@@ -1,6 +1,5 @@
--- DeliveryStore.claim. Each user has one string of views, laid out as VIEW in delivery.py.
-local claims, since, keep_ms = ARGV[1], tonumber(ARGV[2]), ARGV[3]
-local VIEW_SIZE = 31
+-- DeliveryStore.claim. Each user has one string of views, laid out as VIEW in stream/delivery.py.
+local claims, VIEW_SIZE, since, keep_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 
 local function time_of(view)
   local a, b, c, d, e, f = view:byte(3, 8)
@@ -35,8 +34,8 @@ end
 
 local found, position = {}, 1
 while position <= #claims do
-  local user, limit, count, first = claims:match('^(%x+) (%d+) (%d+) ()', position)
-  position = first + count * VIEW_SIZE
+  local user, limit, size, first = claims:match('^(%x+) (%d+) (%d+) ()', position)
+  position = first + size
   local key, claimed = KEYS[1] .. ':' .. user, claims:sub(first, position - 1)
   local stored, unseen, refuted = redis.call('GET', key) or '', '', false
   -- Most often the claim only extends what is stored.

@@ -1,16 +1,13 @@
 """The DeliveryStore on Redis. An experiment's keys share one hash tag, so that one script serves a whole batch."""
 
-import struct
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from itertools import chain, starmap
+from itertools import chain
 
 from optimizer.adapters.redis.connection import Connection
 from optimizer.counts.pending import LAPSE_MS
-from optimizer.stream.delivery import Claim, Spending, Unseen, View
+from optimizer.stream.delivery import VIEW, Claim, Spending, Unseen
 
-# claim.lua reads a view's fields by these positions.
-VIEW = struct.Struct(">QIQB??d")
 # After this long without a decision, the counted impressions say all that there is to know of a budget.
 BUDGET_KEPT_MS = 7 * 86_400_000
 
@@ -23,15 +20,9 @@ class RedisDeliveryStore:
 
     def claim(self, token: str, claims: Sequence[Claim], now_ms: int, keep_ms: int) -> dict[int, Unseen]:
         # One argument for all users, because the client takes longer over an argument than Redis does over a user.
-        packed = b"".join(
-            b"%016x %d %d %b" % (user, limit, len(views), b"".join(starmap(VIEW.pack, views)))
-            for user, views, limit in claims
-        )
-        found = self._connection.run(_CLAIM, self._key(token, "users"), (packed, now_ms - keep_ms, keep_ms))
-        return {
-            int(user, 16): Unseen(list(starmap(View, VIEW.iter_unpack(views))), bool(refutes))
-            for user, views, refutes in found
-        }
+        packed = b"".join([b"%016x %d %d %b" % (user, limit, len(views), views) for user, views, limit in claims])
+        found = self._connection.run(_CLAIM, self._key(token, "users"), (packed, VIEW.size, now_ms - keep_ms, keep_ms))
+        return {int(user, 16): Unseen(views, bool(refutes)) for user, views, refutes in found}
 
     def spend(self, token: str, spending: Mapping[int, Spending], now_ms: int, write_off: bool) -> list[int]:
         figures = chain.from_iterable((code, *ad) for code, ad in spending.items())
