@@ -12,6 +12,7 @@ from optimizer.events.messages import Rejection
 from optimizer.stream.ports import Log, Partition
 from optimizer.stream.scan import partitions_of, scan_retained
 
+_MISREAD = ("invalid_field", "invalid_json", "invalid_avro")
 _decode_rejection = msgspec.json.Decoder(Rejection).decode
 
 
@@ -44,6 +45,8 @@ def rejected_since(log: Log, topic: str, starts: Mapping[Partition, int]) -> dic
     found: dict[Partition, dict[int, Verdict]] = {partition: {} for partition in starts}
     for rejection in read_rejections(log, topic) if starts else ():
         origin = origin_of(rejection)
-        if origin in starts and rejection.offset >= starts[origin]:
+        # A source's mapping may have been mended since, and such a record cannot have been sent again.
+        was_misread = rejection.source and rejection.reason in _MISREAD
+        if origin in starts and rejection.offset >= starts[origin] and not was_misread:
             found[origin][rejection.offset] = Verdict(rejection.reason, rejection.experiment)
     return found

@@ -121,6 +121,7 @@ class Batch:
 
     def _set_aside_again(self, part: int, offset: int) -> None:
         """As it was rejected before, or else as skipped."""
+        self.has_doubts = True
         if verdict := self.parts[part][0].rejected_before.get(offset):
             fate = Fate.TOO_OLD if verdict.reason == "too_old" else Fate.REJECTED
             self._set_aside.append((verdict.experiment, part, offset, fate))
@@ -156,11 +157,7 @@ class Batch:
         if self.rules.find_old_digests:
             self.rules.find_old_digests(events, origins)
         names = list(map(attrgetter("experiment"), events))
-        named = {
-            name
-            for name in {*names, *(name for name, *_ in self._set_aside)}
-            if name in self.rules.experiments and name
-        }
+        named = {*names, *(name for name, *_ in self._set_aside)}
         # Last, so that a click that names no experiment comes after the impressions of its batch.
         self.experiments = [*filter(None, map(self.rules.experiments.get, filter(None, named))), UNCLAIMED]
         numbers = {experiment.name or None: number for number, experiment in enumerate(self.experiments)}

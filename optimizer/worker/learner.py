@@ -12,6 +12,7 @@ from optimizer.counts.format1 import old_digest
 from optimizer.counts.packing import Array, Packed, expiry_after, shard_of
 from optimizer.counts.replica import Replica
 from optimizer.encoding import encode
+from optimizer.errors import OutOfStep
 from optimizer.events.messages import Event
 from optimizer.events.sources import source_codec
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
@@ -38,10 +39,11 @@ class Learner:
         self._audiences: defaultdict[str, Audiences] = defaultdict(Audiences)
         self._overgrown: set[tuple[int, str]] = set()
         self._rules, self._shards, self._old_digests_until = Rules({}, {}), 0, 0
-        self._longest_horizon_ms = UNCLAIMED.horizon_ms
+        self._longest_horizon_ms, self._sources = UNCLAIMED.horizon_ms, self._catalog.sources
 
     def start(self, cursors: dict[Partition, Cursor], stored: StoredOffsets) -> None:
-        codecs = {name: source_codec(each, self._services.registry) for name, each in self._catalog.sources.items()}
+        self._sources = self._catalog.sources
+        codecs = {name: source_codec(source, self._services.registry) for name, source in self._sources.items()}
         self.cursors, self._shards, self._old_digests_until = cursors, stored.shards, stored.lineage.old_digests_until
         self._rules = Rules({}, codecs, stored.lineage.remembers_from)
 
@@ -58,6 +60,7 @@ class Learner:
         """Bring a batch up to date with the definitions, and get its rejects acknowledged."""
         if batch.has_doubts:
             self._catalog.sync()
+        self.check_sources()
         if batch.rules.experiments is not self._catalog.experiments:
             batch = self.sort(batch.polled)
         if batch.rejections and self._rejected and self._writer:
@@ -65,6 +68,11 @@ class Learner:
             self._writer.flush()
         self.advance_watermarks(batch)
         return batch
+
+    def check_sources(self) -> None:
+        """Raises `OutOfStep` if they have changed, since the cursors and codecs are made from them."""
+        if self._catalog.sources is not self._sources:
+            raise OutOfStep
 
     def advance_watermarks(self, batch: Batch) -> None:
         for cursor, records in batch.parts:

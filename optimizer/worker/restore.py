@@ -15,7 +15,7 @@ from optimizer.arrays import Bools
 from optimizer.counts.checkpoints import Checkpoint, last_checkpoint, write_checkpoint
 from optimizer.counts.packing import Array, shard_of
 from optimizer.counts.rows import OUTCOME
-from optimizer.errors import OutOfStep
+from optimizer.errors import OutOfStep, Unavailable
 from optimizer.experiments.experiment import UNCLAIMED
 from optimizer.services import Services
 from optimizer.stream.ports import Partition
@@ -63,6 +63,8 @@ def restore(services: Services, checkpoint: Checkpoint | None, accept_loss: bool
             learner.start(replay_cursors(services, live, {p: stored.learned[p] for p in progress.partitions}), stored)
             yield from _catch_up(services, learner)
         draft.promote(replaces_live)
+    except OutOfStep:
+        raise Unavailable("The sources changed while the counts were being rebuilt. Nothing was replaced") from None
     finally:
         draft.tidy()
 

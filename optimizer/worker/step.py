@@ -51,7 +51,6 @@ class Worker:
         self._keeper = StateKeeper(services, self._learner.replica, accept_loss)
         self.upkeep = Upkeep(services, self._learner, self._answerer)
         self._reader = ReadAhead(services, self._learner.sort)
-        self._sources = self._catalog.sources
         # Sources that are left unread for now, so that their outage does not hold up the other topics.
         self._held_until: dict[str, float] = {}
         self._synced_at = -np.inf
@@ -123,7 +122,6 @@ class Worker:
     def _recover(self) -> None:
         services = self._services
         self._catalog.sync()
-        self._sources = self._catalog.sources
         refuse_eviction(services.store.health())
         progress = self._keeper.check()
         assigned = self._reader.assignment(sorted({partition.topic for partition in progress.partitions}))
@@ -145,7 +143,8 @@ class Worker:
             self._services.store.purge(ended)
             self._learner.forget(ended)
             self._answerer.decider.forget(ended)
-        if self._catalog.sources is not self._sources or any(at <= self._clock() for at in self._held_until.values()):
+        self._learner.check_sources()
+        if any(at <= self._clock() for at in self._held_until.values()):
             raise OutOfStep
 
     def _sync_catalog(self) -> None:

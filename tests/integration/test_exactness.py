@@ -74,6 +74,9 @@ def test_order_copies_batches_and_faults_never_change_the_counts(url, seed, turn
         vars(rig.services.store.connection).pop("run", None)
         fault(rig)
     vars(rig.services.store.connection).pop("run", None)
+    # A restore that was under way when Redis was erased fails once.
+    with suppress(Unavailable):
+        rig.drain(turns[0][1])
     rig.drain(turns[0][1])
     oracle = Oracle(rig.records("events"), "ads", ARMS)
     oracle.assert_equals(rig.report())
