@@ -55,8 +55,7 @@ def moment(ms: int) -> datetime:
 
 
 def local(at: datetime, zone: ZoneInfo) -> str:
-    # The very first and last days have no time in some zones.
-    at = at.astimezone(zone) if date.min.year < at.year < date.max.year else at
+    at = at.astimezone(zone)
     return f"{at.day} {at:%b %Y, %H:%M %Z}"
 
 
