@@ -26,6 +26,9 @@ DRIFT, SWING, WEARS = np.array(
         (0.01, 3, 1),
     ]
 ).T[..., None]
+DRIFT_TENFOLDS, SWINGS = np.log10(1 + DRIFT / 0.01), SWING > 0.1
+# Bounds on the variance of strength between ads.
+LEAST_SPREAD, MOST_SPREAD = 1 / 18, 1.0
 
 
 class Beliefs(NamedTuple):
@@ -46,40 +49,51 @@ class Beliefs(NamedTuple):
 
 def beliefs_of(evidence: Evidence, tuning: Tuning = FITTED) -> Beliefs:
     periods = periods_of(evidence)
-    log_rate, variance, log_likelihood = track(
-        periods.clicks, periods.exposure, _motion(periods, tuning), tuning.prior_clicks
-    )
-    log_weight = (
-        log_likelihood
-        + np.log10(1 + DRIFT / 0.01) * np.log(tuning.drift_odds)
-        + WEARS * np.log(tuning.wear_odds)
-        + (SWING > 0.1) * np.log(tuning.swing_odds)
-    )
-    weight = np.exp(log_weight - log_weight.max(0))
+    clicks = periods.clicks.sum((0, 1)) + periods.awaited.sum(0)
+    life = clicks + tuning.clicks_ahead
+    motion, prior_clicks = _motion(periods, clicks / life, tuning), _prior_clicks(periods, tuning)
+    log_rate, variance, log_likelihood = track(periods.clicks, periods.exposure, motion, prior_clicks)
+    odds = tuning.drift_odds**DRIFT_TENFOLDS * tuning.swing_odds**SWINGS * tuning.wear_odds**WEARS
+    weight = odds * np.exp(log_likelihood - log_likelihood.max(0))
     weight /= weight.sum(0)
 
     def averaged(by_hypothesis: Floats) -> Floats:
         average: Floats = (weight * by_hypothesis).sum(-2)
         return average
 
+    # Hypotheses that disagree about an ad add to its variance. That they disagree about the overall rate does not.
     relative = log_rate - weighted_mean(log_rate, averaged(variance)[:, None])
     log_strength = averaged(relative)
     variance = averaged(variance + (relative - log_strength[:, None]) ** 2)
     variance = 1 / (1 / variance + tuning.awaited_weight * periods.awaited * np.exp(averaged(log_rate)))
-    clicks = periods.clicks.sum((0, 1)) + periods.awaited.sum(0)
-    horizon = clicks / (1 + averaged(DRIFT) / tuning.shelf_life)
+    horizon = life / (1 + averaged(DRIFT) / tuning.shelf_life)
     runs = evidence.impressions.shape[:-1]
     return Beliefs(*(by_arm.T.reshape(*runs, -1) for by_arm in (log_strength, variance, horizon)))
 
 
-def _motion(periods: Periods, tuning: Tuning) -> Motion:
-    steps, gaps = steps_in(periods, tuning), periods.gaps[:, :, None]
+def _prior_clicks(periods: Periods, tuning: Tuning) -> Floats:
+    """The weight of the belief that an ad is like the others. The more alike they have been, the greater it is."""
+    clicks, exposure = periods.clicks.sum(0), periods.levelled.sum(0)
+    # With these weights each well-known ad counts once, so the leader's traffic does not make it the norm.
+    weight = 1 / (exposure + tuning.prior_clicks)
+    expected = exposure * ((clicks * weight).sum(0) + 1) / ((exposure * weight).sum(0) + 1)
+    weight = (expected + tuning.prior_clicks) ** -2
+    beyond_chance, known_ads = (weight * ((clicks - expected) ** 2 - expected)).sum(0), (weight * expected**2).sum(0)
+    spread = (tuning.prior_ads / tuning.prior_clicks + beyond_chance) / (tuning.prior_ads + known_ads)
+    prior: Floats = 1 / np.clip(spread, LEAST_SPREAD, MOST_SPREAD)
+    return prior
+
+
+def _motion(periods: Periods, age: Floats, tuning: Tuning) -> Motion:
+    """`age` is the part of the experiment's expected life that has passed. A young one has had little time to drift."""
+    steps, gaps = steps_in(periods, age, tuning), periods.gaps[:, :, None]
     worn = periods.shown.cumsum(0) - periods.shown / 2
     fall = _wear(periods, worn) * np.diff(worn, axis=0, prepend=0)
+    # An ad that has not run yet has had no time to drift.
     started = (worn > periods.shown / 2)[:, :, None]
     return Motion(
         fall[:, :, None] * WEARS,
-        started * (steps.own[:, :, None] + gaps * DRIFT),
+        started * (steps.own[:, :, None] + gaps * (age * DRIFT)),
         steps.common[:, :, None] + gaps * SWING,
     )
 

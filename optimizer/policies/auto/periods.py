@@ -11,6 +11,7 @@ from optimizer.counts.outliers import tamed
 
 # The newest period has about this many clicks, or this part of all. Each older one is longer by GROWTH.
 FEWEST_CLICKS, SMALLEST_PART, GROWTH = 25.0, 1 / 2000, 1.35
+FITTING_ROUNDS = 3
 
 
 class Periods(NamedTuple):
@@ -18,6 +19,7 @@ class Periods(NamedTuple):
 
     clicks: Floats  # for value, the reward in units that scatter like clicks
     exposure: Floats  # the clicks that an average ad would have had by now
+    levelled: Floats  # the same at each period's own overall rate, so that it compares ads whatever the tide
     shown: Floats  # impressions, as a part of all impressions so far
     awaited: Floats  # (arms, runs): the clicks that an average ad would still have coming
 
@@ -42,7 +44,18 @@ def periods_of(evidence: Evidence) -> Periods:
     by_period = members @ clicks, members @ levelled(exposure, clicks, members), members @ shown / all_shown
     clicks, exposure, part = (np.ascontiguousarray(sums.transpose(1, 2, 0)) for sums in by_period)
     # A late click can land in a bucket that its impression has left, when shards are merged.
-    return Periods(clicks * (exposure > 0), exposure, part, ((1 - arrived).mT @ shown * rate / unit)[:, 0].T)
+    clicks *= exposure > 0
+    awaited = (1 - arrived).mT @ shown * rate / unit
+    return Periods(clicks, exposure, _at_each_level(clicks, exposure), part, awaited[:, 0].T)
+
+
+def _at_each_level(clicks: Floats, exposure: Floats) -> Floats:
+    """Fit each ad's strength and each period's level in turn."""
+    by_arm, by_period, fair = clicks.sum(0) + 1, clicks.sum(1, keepdims=True) + 1, exposure
+    for _ in range(FITTING_ROUNDS):
+        expected = (exposure * (by_arm / (fair.sum(0) + 1))).sum(1, keepdims=True) + 1
+        fair = exposure * (by_period / expected)
+    return fair
 
 
 def _members(expected: Floats) -> Floats:

@@ -7,15 +7,21 @@ from optimizer.policies.auto.beliefs import Beliefs
 from optimizer.policies.auto.tuning import FITTED, Tuning
 from optimizer.policies.base import normalised
 
+# No eligible ad has a share of exactly zero, so a log of the decisions can always be evaluated.
+LEAST_LOG_WEIGHT = -50
+
 
 def shares_of(beliefs: Beliefs, eligible: Bools, tuning: Tuning = FITTED) -> Floats:
     """`eligible` broadcasts against the beliefs."""
-    strength = np.where(eligible, beliefs.log_strength, -100)
+    strength = np.where(eligible, beliefs.log_strength, -1000)
     gap = strength.max(-1, keepdims=True) - strength
     leads = gap == 0
-    variance = beliefs.variance + (leads * beliefs.variance).max(-1, keepdims=True)
-    trailing = (np.expm1(gap) - gap) / variance
-    horizon = beliefs.horizon * eligible.sum(-1, keepdims=True) ** -tuning.crowding
-    log_lead = np.log(tuning.least_lead + horizon * variance)
-    log_weight = tuning.sharpness * (tuning.bar_slope * log_lead - tuning.bar_offset - trailing) - log_lead
-    return normalised(eligible * np.exp(np.maximum(np.minimum(log_weight, 0) * ~leads, -50)))
+    # Doubt about the leader counts for less, because its own traffic will soon remove it.
+    variance = beliefs.variance + tuning.leader_doubt * (leads * beliefs.variance).max(-1, keepdims=True)
+    trailing = gap * gap / (2 * variance)
+    # More is at stake where the ad is little known and many clicks lie ahead, and less where many ads compete.
+    stake = variance * (beliefs.horizon * eligible.sum(-1, keepdims=True) ** -tuning.crowding)
+    bar = tuning.bar_slope * np.log(tuning.least_stake + stake) - tuning.bar_offset
+    # An ad under the bar gets as much as the leader. Past the bar, its share falls quickly.
+    log_weight = np.minimum(tuning.sharpness * (bar - trailing), 0) * ~leads
+    return normalised(eligible * np.exp(np.maximum(log_weight, LEAST_LOG_WEIGHT)))

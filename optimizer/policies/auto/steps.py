@@ -31,17 +31,17 @@ class Step(NamedTuple):
     square: Floats  # its expected square, if there is one
 
 
-def steps_in(periods: Periods, tuning: Tuning) -> Steps:
-    own_odds, common_odds = tuning.own_steps * periods.gaps, tuning.common_steps * periods.gaps
+def steps_in(periods: Periods, age: Floats, tuning: Tuning) -> Steps:
+    own_odds, common_odds = tuning.own_steps * age * periods.gaps, tuning.common_steps * periods.gaps
     score, information = _contrast(periods.clicks, periods.exposure)
     own = _weighed(score, information, own_odds)
     score, information = score.sum(1, keepdims=True), information.sum(1, keepdims=True)
     # A leader that rose would still lead, so a rise is not worth a check.
     common = _weighed(score, information, common_odds * np.where(score > 0, tuning.rise_odds, 1))
     # An ad may also step while all rates move. That shows only against the ads that ran beside it.
-    score, information = _contrast(periods.clicks, _at_each_level(periods))
+    score, information = _contrast(periods.clicks, periods.levelled)
     of_others = 1 - information / (information.sum(1, keepdims=True) + 1e-12)
-    relative = _weighed(score, information * of_others, tuning.relative_steps * periods.gaps)
+    relative = _weighed(score, information * of_others, own_odds)
     return Steps(
         own=np.maximum(_expected_square(own, common.log_odds), _expected_square(relative, -np.inf)),
         common=_expected_square(common, own.log_odds.max(1, keepdims=True)),
@@ -63,16 +63,6 @@ def _expected_square(step: Step, other_cause: Floats | float) -> Floats:
         anything[:-distance] = np.logaddexp(anything[:-distance], either[distance:])
     square: Floats = np.exp(step.log_odds - anything) * step.square
     return square
-
-
-def _at_each_level(periods: Periods) -> Floats:
-    """Exposure, scaled to each period's overall click rate."""
-    by_arm, by_period = periods.clicks.sum(0) + 1, periods.clicks.sum(1, keepdims=True)
-    fair = periods.exposure
-    for _ in range(3):
-        expected = (periods.exposure * (by_arm / (fair.sum(0) + 1))).sum(1, keepdims=True)
-        fair = periods.exposure * ((by_period + 1) / (expected + 1))
-    return fair
 
 
 def _contrast(clicks: Floats, exposure: Floats) -> tuple[Floats, Floats]:

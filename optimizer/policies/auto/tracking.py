@@ -33,7 +33,7 @@ class Track(NamedTuple):
     log_likelihood: Floats  # (hypotheses, runs)
 
 
-def track(clicks: Floats, exposure: Floats, motion: Motion, prior_clicks: float) -> Track:
+def track(clicks: Floats, exposure: Floats, motion: Motion, prior_clicks: Floats) -> Track:
     """An ad's log rate is `log_rate` + `loading` × the shared factor + a part of its own, which is Gamma."""
     log_rate = np.zeros(motion.own_variance.shape[1:])
     own, loading = log_rate + 1 / prior_clicks, log_rate + 1
