@@ -71,7 +71,7 @@ class FieldMapping:
         return None
 
     def _event(self, found: Mapping[str, Any]) -> SourceEvent:
-        fields, context = {"experiment": found["experiment"]}, {}
+        fields: dict[str, Any] = {"experiment": found["experiment"]}
         for field, convert in self.converters.items():
             if field in ("id", "arm") and found[field] in (None, ""):
                 raise ValueError(self._missing(field))
@@ -80,10 +80,10 @@ class FieldMapping:
             except ValueError as error:
                 raise ValueError(f"`{field}`, from `{self.source.fields[field]}`: {str(error)[:300]}") from None
             if field.startswith(CONTEXT):
-                context[field.removeprefix(CONTEXT)] = value
+                fields.setdefault("context", {})[field.removeprefix(CONTEXT)] = value
             else:
                 fields[field] = value
-        return self.event_type(**fields, **({"context": context} if context else {}))
+        return self.event_type(**fields)
 
     def _missing(self, field: str) -> str:
         return f"`{self.source.fields[field]}` is missing, which gives the `{field}`"

@@ -1,7 +1,7 @@
 """The quick way through a JSON source, for records that are well formed. `FieldMapping` takes all others.
 
 It decodes only the fields that the source names, into structs made for it, and builds the event in one generated
-function. That takes about a quarter of the time of a dict and a loop. For the source in docs/sources.md:
+function. That takes about a quarter of the time of a dict and a loop. A generated function looks like this:
 
     def read(value):
         record = decode(value)

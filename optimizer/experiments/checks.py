@@ -16,6 +16,7 @@ BASELINES = ("greedy",)
 LONGEST_WINDOW = "365d"
 LONGEST_USER_RULE = "90d"
 MAX_DATA_BYTES = 4096
+MAX_DATA_DEPTH = 32
 MAX_URL_LENGTH = 2048
 # `report --by` takes these or a feature, and its rows have the feature's name beside these columns.
 REPORT_COLUMNS = ("day", "slot", "audience", "arm", "impressions", "clicks", "conversions", "value")
@@ -88,6 +89,8 @@ def _check_ads(definition: Definition) -> None:
 def _check_ad(where: str, ad: Ad) -> None:
     if (size := len(encode(ad.data))) > MAX_DATA_BYTES:
         raise ValueError(f"{where}: `data` takes {size:,} bytes as JSON; the limit is {MAX_DATA_BYTES:,}")
+    if _is_deeper(ad.data, MAX_DATA_DEPTH):
+        raise ValueError(f"{where}: `data` is nested more than {MAX_DATA_DEPTH} levels deep")
     if ad.url is not None and not _is_web_address(ad.url):
         raise ValueError(
             f"{where}: `url` must be a whole http or https address, with no spaces and at most "
@@ -95,6 +98,13 @@ def _check_ad(where: str, ad: Ad) -> None:
         )
     if ad.starts and ad.ends and ad.ends <= ad.starts:
         raise ValueError(f"{where}: `ends` must be after `starts`")
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(each, levels - 1) for each in inner)
 
 
 def _is_web_address(url: str) -> bool:

@@ -4,7 +4,7 @@ Each blocks until the change is in Kafka and has won, and may be called from any
 the caller last saw, with 0 for an experiment that did not exist; if it has passed, the change raises `Conflict`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -14,13 +14,10 @@ from optimizer.experiments.errors import Conflict, Invalid, NotFound, suggestion
 from optimizer.experiments.experiment import Definition, Experiment
 from optimizer.experiments.names import spelling
 from optimizer.experiments.proposals import Proposal, define, define_source, end_generation, remove_source, revised
+from optimizer.experiments.settle import Plan, settle
 from optimizer.experiments.source import Source
 from optimizer.stream.ports import Log
 from optimizer.stream.topics import Topics, ensure_topics, missing_topics
-
-ATTEMPTS = 20
-# Works out a change from the catalog as it is at that moment.
-Plan = Callable[[], Proposal]
 
 
 class Namespace(Protocol):
@@ -68,7 +65,7 @@ class Operations:
             proposals = {label: plan() for label, plan in plans.items()}
             created = (missing_topics if dry_run else ensure_topics)(log, topics)
             if not dry_run:
-                proposals = self._settle(plans, proposals)
+                proposals = settle(self._catalog, plans, proposals)
         summary = [f"topic {topic}: create" for topic in created]
         summary += [f"{label}: {proposal.summary}" for label, proposal in proposals.items()]
         return Applied(summary, bool(created) or any(proposal.revision for proposal in proposals.values()))
@@ -185,30 +182,4 @@ class Operations:
                 raise Conflict(f"{name!r} {state}, and this change was made from version {version}. Read it again.")
             return plan()
 
-        return self._settle({name: checked_plan}, {name: checked_plan()})[name].summary
-
-    def _settle(self, plans: Mapping[str, Plan], proposals: dict[str, Proposal]) -> dict[str, Proposal]:
-        """Writes the proposals. One that loses a race is planned again, from what won."""
-        labels = list(plans)
-        for _ in range(ATTEMPTS):
-            labels = self._losers({label: proposals[label] for label in labels})
-            if not labels:
-                return proposals
-            try:
-                proposals |= {label: plans[label]() for label in labels}
-            except Conflict as conflict:
-                made = [label for label, proposal in proposals.items() if proposal.revision and label not in labels]
-                raise Conflict(f"{conflict} These were changed: {', '.join(made)}." if made else conflict) from None
-        raise Conflict(f"Others keep changing {labels[0]}, so this change to it was not made. Try again.")
-
-    def _losers(self, proposals: Mapping[str, Proposal]) -> list[str]:
-        revisions = {label: proposal.revision for label, proposal in proposals.items() if proposal.revision}
-        if not revisions:
-            return []
-        # Retirements go first, so that no reader sees an ad that is neither listed nor retired.
-        self._catalog.write([*(r for proposal in proposals.values() for r in proposal.retired), *revisions.values()])
-        won = self._catalog.sync()
-        lost = [label for label, revision in revisions.items() if revision.key not in won]
-        replaced = [key for label in revisions if label not in lost for key in proposals[label].replaces]
-        self._catalog.write([], [*replaced, *(revisions[label].key for label in lost)])
-        return lost
+        return settle(self._catalog, {name: checked_plan}, {name: checked_plan()})[name].summary

@@ -17,7 +17,7 @@ from optimizer.experiments.experiment import SIGNATURE_BITS, Change, Definition,
 from optimizer.experiments.names import spelling
 from optimizer.experiments.records import FORMAT, ExperimentRevision, Retired, Revision, SourceRevision, new_key
 from optimizer.experiments.source import Source
-from optimizer.limits import MAX_FEATURES
+from optimizer.limits import MAX_ARMS, MAX_FEATURES
 from optimizer.stream.ports import Partition
 
 CHANGES_KEPT = 100
@@ -47,7 +47,7 @@ def revised(last: ExperimentRevision, now_ms: int, summary: str, **fields: Any) 
     revision = replace(last, **{"version": last.version + 1, "key": new_key(), "changes": changes, **fields})
     if len(encode(revision)) > MAX_REVISION_BYTES:
         raise Invalid(f"experiment {last.experiment!r} would no longer fit a Kafka record. List fewer ads.")
-    return Proposal(summary, revision, replaces=[last.key] * bool(last.changes or last.generation))
+    return Proposal(summary, revision, replaces=[last.key])
 
 
 def as_applied(experiments: Mapping[str, Experiment], name: str, definition: Definition) -> Experiment:
@@ -56,7 +56,8 @@ def as_applied(experiments: Mapping[str, Experiment], name: str, definition: Def
     old = experiments.get(name)
     definition = _respelled(definition, old)
     listed = {*definition.arms, definition.fallback}
-    return Experiment(name, definition, tuple(arm for arm in (old.arms if old else ()) if arm not in listed))
+    known = dict.fromkeys((*old.retired, *old.arms)) if old else {}
+    return Experiment(name, definition, tuple(arm for arm in known if arm not in listed))
 
 
 def define(catalog: Catalog, name: str, definition: Definition, now_ms: int) -> Proposal:
@@ -73,6 +74,8 @@ def define(catalog: Catalog, name: str, definition: Definition, now_ms: int) -> 
     roster = last.roster or (old.definition.arms if old else ())
     fields: dict[str, Any] = {
         "definition": table_of(definition),
+        # Ads are often paused and then retired. Only the latest of those pauses are kept, so that there is a limit.
+        "paused": last.paused.difference([arm for arm in new.retired if arm in last.paused][:-MAX_ARMS]),
         "roster": tuple(dict.fromkeys((*roster, *definition.arms)))[:SIGNATURE_BITS],
         "feature_places": _places(last.feature_places or (old.definition.context if old else ()), definition.context),
     }
@@ -112,15 +115,16 @@ def define_source(catalog: Catalog, name: str, source: Source, now_ms: int) -> P
     starts_over = (last.definition or last.removed or {}).get("topic") != source.topic
     if starts_over and any(now_ms - e.created_at > e.horizon_ms for e in catalog.experiments.values()):
         _refuse_second_reading(catalog, name, table)
-    revision = SourceRevision(name, version=last.version + 1, definition=table)
-    return Proposal(summary, revision, replaces=[last.key] * bool(last.version))
+    revision = SourceRevision(name, version=last.version + 1, key=new_key(), definition=table)
+    return Proposal(summary, revision, replaces=[last.key])
 
 
 def remove_source(catalog: Catalog, name: str) -> Proposal:
     last = catalog.source_revisions.get(name)
     if last is None or last.definition is None:
         raise NotFound(f"There is no source named {name!r}.{suggestion(name, catalog.sources)}")
-    return Proposal("remove", SourceRevision(name, last.definition, version=last.version + 1), replaces=[last.key])
+    revision = SourceRevision(name, removed=last.definition, version=last.version + 1, key=new_key())
+    return Proposal("remove", revision, replaces=[last.key])
 
 
 def _refuse_second_reading(catalog: Catalog, name: str, table: Mapping[str, Any]) -> None:

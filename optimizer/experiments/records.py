@@ -9,7 +9,7 @@ import secrets
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from optimizer.encoding import encode
 from optimizer.experiments.experiment import Change
@@ -24,7 +24,8 @@ def new_key() -> str:
 
 class Revision(Struct, kw_only=True, omit_defaults=True):
     version: int = 0
-    key: str = field(default_factory=new_key)
+    # Empty where no revision has been written yet.
+    key: str = ""
     # A plain table, which a newer release may fill with keys unknown here. None marks a deletion.
     definition: dict[str, Any] | None = None
     format: int = FORMAT

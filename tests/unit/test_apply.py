@@ -58,6 +58,7 @@ def read_definitions(path):
         (GOOD + "fallback = 'c'\nads.c.budget = 5", "no flight or budget"),
         (AD + "buget = 5", "ad 'a': unknown key 'buget'. Did you mean 'budget'?"),
         (AD + f"data.text = '{'x' * 5000}'", "the limit is 4,096"),
+        (AD + f"data.list = {'[' * 40}{']' * 40}", "nested more than 32"),
         (AD + "url = 'javascript:alert(1)'", "http or https"),
         (AD + "url = 'shop.example/a'", "http or https"),
         (AD + 'url = "https://shop.example/\\r\\nSet-Cookie:x"', "http or https"),

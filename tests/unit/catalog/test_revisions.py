@@ -223,6 +223,14 @@ def test_a_year_of_new_ads_keeps_their_names_in_small_records(rig):
     assert len(compact(rig)) == 1
 
 
+def test_the_pauses_of_retired_ads_do_not_pile_up(rig):
+    with patch("optimizer.experiments.proposals.MAX_ARMS", 3):
+        for arm in "cdefg":
+            rig.apply(ads={"arms": ["a", arm]})
+            rig.operations.pause("ads", arm)
+    assert reread(rig).experiments["ads"].paused == set("defg")
+
+
 def test_deleted_experiments_leave_a_reader_only_their_names(rig):
     reader, names = reread(rig), [f"campaign-{number}" for number in range(1000)]
     for name in names:
