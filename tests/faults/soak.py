@@ -13,8 +13,8 @@ from tests.support.cluster import Cluster
 from tests.support.oracle import Oracle, answers, figures
 from tests.support.proxy import ReplyDropper
 from tests.support.servers import Kafka, KafkaCluster, Redis, RedisCluster
+from tests.support.stored import services_of, stored_breakdowns
 from tests.support.traffic import ARMS
-from tests.support.visitors import EXPERIMENT, breakdown_errors
 
 EVENTS_PER_VIEW = 2.3
 
@@ -41,12 +41,16 @@ def judge(soak):
     print(f"{oracle.records:,} events, of which {len(oracle.requests):,} requests; {len(soak.expired):,} had expired")
     print(f"{sum(len(arms) > 1 for arms in given.values()):,} requests were answered more than once")
     print(f"{changed[True]:,} answers changed where Redis had lost data")
+    with services_of(cluster) as services:
+        stored = stored_breakdowns(services, "ads")
+    wrong = [name for name, found in stored.items() if found != oracle.by[name]]
+    print(f"Counts by {', '.join(stored)}: {'wrong by ' + ', '.join(wrong) if wrong else 'exact'}")
     if any(differences):
         print(f"The report has {figures(cluster.report('ads'))}, and the oracle {oracle.expected()}")
     return {
         "lost": -sum(min(difference, 0) for difference in differences),
         "counted twice": sum(max(difference, 0) for difference in differences),
-        "wrong by audience, slot or feature": len(breakdown_errors(cluster, (value for _, value in records))),
+        "wrong breakdowns": len(wrong),
         "requests unanswered": len(oracle.requests - given.keys()),
         "answers changed otherwise": changed[False],
         "workers that stopped": sum(worker.popen.poll() is not None for worker in soak.workers),
@@ -74,7 +78,7 @@ def main():
         kafka, redis, make_faults = start_servers(exits, options.replicated)
         directory = options.logs or exits.enter_context(tempfile.TemporaryDirectory())
         cluster = exits.enter_context(Cluster(kafka.address, redis.url, "soak", directory))
-        cluster.apply(ads=EXPERIMENT)
+        cluster.apply(ads={"arms": ARMS, "context": ["device"]})
         soak = make_faults(kafka, redis, cluster, int(options.events / options.faults / EVENTS_PER_VIEW), options.seed)
         faults = choose_faults(soak.MIX, options.faults, options.seed)
         for number, fault in enumerate(faults, 1):

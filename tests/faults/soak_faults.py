@@ -7,8 +7,9 @@ from typing import ClassVar
 
 from confluent_kafka.admin import NewPartitions
 
+from tests.faults.sabotage import ANSWERING, LEARNING
 from tests.support.oracle import DAY, HOUR, MINUTE
-from tests.support.visitors import visitors_traffic
+from tests.support.traffic import messy_traffic
 
 
 class Faults:
@@ -48,7 +49,7 @@ class Faults:
         """A round of views that happened `age` ms ago, from a producer whose clock is wrong by `clock_error` ms."""
         self.rounds += 1
         now = int(time.time() * 1000)
-        messages = visitors_traffic(self.views, self.rounds, now - age)
+        messages = messy_traffic(self.views, self.rounds, now - age)
         self.copies += [message for message in messages[::50] if message["type"] != "request"]
         self._publish(messages, now + clock_error)
 
@@ -142,8 +143,8 @@ class SingleFaults(Faults):
         return super().new_worker(ADBANDIT_REDIS=self.proxy.url)
 
     def drop_reply(self):
+        self.proxy.drop_reply_to(self.rng.choice([LEARNING, ANSWERING]))
         self.send()
-        self.proxy.drop_reply_to(self.rng.choice([b"EVALSHA\r\n", b'"decided_at"']))
 
     def restart_redis(self):
         self.send()

@@ -8,7 +8,6 @@ from tests.support.cluster import Cluster
 from tests.support.oracle import assert_exact
 from tests.support.servers import KafkaCluster, RedisCluster, RedisPair, Sentinel
 from tests.support.traffic import ARMS, messy_traffic
-from tests.support.visitors import EXPERIMENT, breakdown_errors, visitors_traffic
 
 
 @pytest.mark.timeout(400)
@@ -53,17 +52,16 @@ def test_a_worker_follows_its_primary(kafka, namespace, tmp_path, kind):
 
 def test_a_cluster_moves_a_slot_and_loses_a_primary(kafka, namespace, tmp_path):
     with RedisCluster(replicas=True) as servers, Cluster(kafka.address, servers.url, namespace, tmp_path) as ads:
-        ads.apply(ads=EXPERIMENT)
+        ads.apply(ads={"arms": ARMS, "context": ["device"]})
         worker = ads.worker().ready()
-        ads.send(visitors_traffic(1000))
+        ads.send(messy_traffic(1000))
         ads.catch_up()
         assert all(primary.client().dbsize() > 100 for primary in servers.primaries())
         slot, rounds = servers.slots_in_use()[-1], itertools.count(1)
-        servers.move_slot(slot, servers.nodes[0], midway=lambda: ads.send(visitors_traffic(200, next(rounds))))
-        ads.send(visitors_traffic(3000, next(rounds)))
+        servers.move_slot(slot, servers.nodes[0], midway=lambda: ads.send(messy_traffic(200, next(rounds))))
+        ads.send(messy_traffic(3000, next(rounds)))
         servers.fail_over(servers.nodes[0], crash=True)
-        ads.send(visitors_traffic(500, next(rounds)))
+        ads.send(messy_traffic(500, next(rounds)))
         ads.catch_up()
         assert_exact(ads, ARMS, redis_lost_data=True)
-        assert breakdown_errors(ads, (record.value() for record in ads.records(ads.events))) == {}
         worker.ready()

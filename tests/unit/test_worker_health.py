@@ -15,10 +15,11 @@ EVENTS = Partition("events", "id", 0)
         (StepResult(records=5, committed_at=1, lag={EVENTS: 900}), True),
         (StepResult(committed_at=1, lag={EVENTS: 0}), True),
         (StepResult(committed_at=1, lag={}), True),
+        (StepResult(committed_at=1, lag={EVENTS: 900}, is_restoring=True), True),
         (StepResult(committed_at=1, lag={EVENTS: 900}), False),
         (StepResult(), False),
     ],
-    ids=["behind but reading", "idle", "spare", "behind and not reading", "always out of step"],
+    ids=["behind but reading", "idle", "spare", "restoring", "behind and not reading", "always out of step"],
 )
 def test_health_follows_progress(step, is_healthy):
     now = 0
