@@ -76,6 +76,25 @@ def test_writes_follow_a_failover(kind):
         assert ask(servers.pair[1], "GET", "n:a") == "2"
 
 
+def test_a_cluster_is_found_again_without_the_node_in_the_url():
+    with RedisCluster(2) as servers, closing(Connection(servers.url)) as made:
+        key = f"{made.shard_tags()[0]}n"
+        for node in servers.nodes:
+            node.kill()
+        with pytest.raises(Unavailable):
+            made.run(ADD, key, ["a"])
+        servers.nodes[1].start()
+        with made.client() as client:
+            assert len(client.get_primaries()) == 2
+
+
+def test_a_sentinel_that_is_away_gives_no_password_away():
+    url = f"redis+sentinel://:hunter2@127.0.0.1:{free_port()}/ads?sentinel_password=hunter2"
+    with closing(Connection(url)) as connection, pytest.raises(Unavailable, match="no Sentinel answers") as failure:
+        connection.run(GET, "n", [])
+    assert "hunter2" not in str(failure.value)
+
+
 def test_a_replica_that_lost_its_primary_is_an_outage():
     with (
         Redis("--replicaof", "127.0.0.1", free_port(), "--replica-serve-stale-data", "no").on_host_network() as replica,

@@ -6,6 +6,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.servers import Redis, SecuredKafka, SecuredRedis
+from tests.support.servers.runners import Engine
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +60,15 @@ def test_a_killed_server_comes_back_with_its_data_and_leaves_nothing():
         assert server.client().get("kept") == b"1"
     assert not server.answers()
     assert not server.directory.exists()
+
+
+@pytest.mark.parametrize(
+    ("system", "security", "shares_loopback"),
+    [
+        ("Debian GNU/Linux 12", None, True),
+        ("Docker Desktop", ["name=seccomp"], False),
+        ("Ubuntu", ["name=rootless"], False),
+    ],
+)
+def test_only_a_plain_docker_engine_shares_our_loopback(system, security, shares_loopback):
+    assert Engine.of({"OperatingSystem": system, "SecurityOptions": security}).shares_loopback == shares_loopback

@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode, RedisCluster
 from redis.exceptions import ClusterError, NoPermissionError, NoScriptError, RedisClusterException, TryAgainError
 from redis.retry import Retry
-from redis.sentinel import Sentinel
+from redis.sentinel import MasterNotFoundError, Sentinel
 
 from optimizer.adapters.redis.scripts import FORMAT
 from optimizer.adapters.redis.url import Address, RedisUrl
@@ -38,6 +38,8 @@ class Connection:
         self._url = RedisUrl.parse(url)
         self._client: Any = None
         self._met_primary = False
+        # The nodes of a cluster as we last knew them, in case those in the URL are down.
+        self._other_nodes: list[Address] = []
 
     @classmethod
     def embedded(cls) -> Self:
@@ -111,7 +113,7 @@ class Connection:
             reach = {name: value for name, value in url.options.items() if name != "db"}
             sentinel = Sentinel(url.addresses, sentinel_kwargs=reach | url.sentinel_login | _retries(0))
             return sentinel.master_for(url.service, **url.options, **_retries(1))
-        *others, last = url.addresses or [("", 0)]
+        *others, last = url.addresses + self._other_nodes or [("", 0)]
         for address in others:
             with suppress(redis.ConnectionError, redis.TimeoutError):
                 return self._open_through(address)
@@ -142,7 +144,7 @@ class Connection:
 
     def _find_primaries_again(self, client: Any) -> None:
         if isinstance(client, RedisCluster):
-            # The client asks the nodes that it knows, so the one in the URL need not be up.
+            self._other_nodes = [(node.host, node.port) for node in client.get_nodes()]
             with suppress(redis.RedisError, RedisClusterException):
                 client.nodes_manager.initialize()
                 return
@@ -178,6 +180,9 @@ def _worded(error: Exception, server: str) -> AdbanditError:
         return AdbanditError(f"{server} has a certificate that is not trusted: add ?ssl_ca_certs=FILE. {text}")
     if isinstance(error, redis.OutOfMemoryError):
         return Unavailable(f"{server} is full: raise its maxmemory")
+    if isinstance(error, MasterNotFoundError):
+        # Its text describes each Sentinel's connection, which may include a password.
+        return Unavailable(f"{server} is not available: no Sentinel answers, takes our login and knows that primary")
     if text.startswith("TTL exhausted"):
         return Unavailable(f"{server} is not available: a slot is moving between its nodes")
     if isinstance(error, _PASSING_KINDS) or any(word in text for word in _PASSING):
