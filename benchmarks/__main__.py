@@ -4,13 +4,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import decide, drain, latency, produce, simulate, sizes
+from benchmarks import closed_loop, context, decide, drain, latency, produce, restore, shards, sizes, sources
 from benchmarks.bench import Bench, install_peers
 from tests.support.servers import Kafka, Redis
 
-BENCHMARKS = {
-    module.__name__.rpartition(".")[2]: module for module in (drain, latency, decide, simulate, produce, sizes)
-}
+MODULES = latency, decide, closed_loop, shards, restore, sources, produce, sizes, context
+BENCHMARKS = drain.BENCHMARKS | {module.__name__.rpartition(".")[2]: module.run for module in MODULES}
 
 
 def main():
@@ -24,7 +23,7 @@ def main():
         bench = Bench(kafka, redis, Path(directory), options.runs, options.scale)
         print("| Work | adbandit | Beside | Ratio | Target |\n|---|---|---|---|---|")
         for name in options.only:
-            for row in BENCHMARKS[name].run(bench):
+            for row in BENCHMARKS[name](bench):
                 print(f"| {' | '.join(row)} |", flush=True)
 
 

@@ -1,17 +1,20 @@
 """What every benchmark shares: servers, the peers' environment, and the form of a result."""
 
+import os
 import subprocess
 import sys
 import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
 from confluent_kafka import Consumer, TopicPartition
 
 from tests.support.cluster import Cluster
+from tests.support.servers.programs import fetched_jars, java
 
 PEERS = Path(__file__).with_name("peers")
 PEER_ENVIRONMENT = PEERS.parent.parent / ".cache" / "peers"
@@ -29,6 +32,22 @@ def install_peers():
 
 def peer(script):
     return str(PEER_ENVIRONMENT / "bin/python"), str(PEERS / script)
+
+
+@cache
+def streams_peer():
+    """Fetches Kafka Streams and compiles the peer. Returns the command that runs it."""
+    jars = fetched_jars(PEERS / "pom.xml")
+    classes, javac = jars / "classes", Path(java()).resolve().with_name("javac")
+    subprocess.run([javac, "-cp", f"{jars}/*", "-d", classes, PEERS / "StreamsPeer.java"], check=True)
+    options = "-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+    return java(), *options, "-cp", f"{classes}:{jars}/*", "StreamsPeer"
+
+
+def cpu_seconds(pid):
+    """Of all its threads."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def timed(call):
@@ -60,6 +79,10 @@ class Bench:
             cluster.administer("delete_topics", topics)
         self.redis.client().flushall()
 
+    def redis_cpu_seconds(self):
+        used = self.redis.client().info("cpu")
+        return sum(used[f"used_cpu_{kind}"] for kind in ("user", "sys", "user_children", "sys_children"))
+
     def length(self, topic):
         return sum(self._watcher.get_watermark_offsets(TopicPartition(topic, number), 30)[1] for number in range(4))
 
@@ -77,8 +100,8 @@ def compared(work, unit, ours, theirs, peer_name, target=None, lower_is_better=F
     ratio = theirs / ours if lower_is_better else ours / theirs
     verdict = "" if target is None else f"{target}×, {'met' if ratio >= target else 'missed'}"
     digits = 1 if ours < 1000 else 0
-    return work, f"{ours:,.{digits}f} {unit}", f"{peer_name}: {theirs:,.{digits}f}", f"{ratio:.1f}×", verdict
+    return work, f"{ours:,.{digits}f} {unit}", f"{peer_name}: {theirs:,.{digits}f}", f"{ratio:.2f}×", verdict
 
 
-def experiments(count, policy=None, arms=ARMS):
-    return {f"e{number}": {"arms": arms} | ({"policy": policy} if policy else {}) for number in range(count)}
+def experiments(count, arms=ARMS):
+    return {f"e{number}": {"arms": arms} for number in range(count)}

@@ -1,8 +1,17 @@
--- For wrk: posts decide requests, then prints the figures as one line of JSON.
+-- For wrk: posts each line of a file in turn as a decide request, then prints the figures as one line of JSON.
 
-wrk.method = 'POST'
-wrk.headers['Content-Type'] = 'application/json'
-wrk.body = '{"experiment": "e0"}'
+local requests, sent = {}, 0
+
+function init(arguments)
+  for body in io.lines(arguments[1]) do
+    requests[#requests + 1] = wrk.format('POST', nil, {['Content-Type'] = 'application/json'}, body)
+  end
+end
+
+function request()
+  sent = sent + 1
+  return requests[sent % #requests + 1]
+end
 
 function done(summary, latency)
   local errors = summary.errors

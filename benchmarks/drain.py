@@ -1,76 +1,33 @@
-"""Draining a backlog: half requests, half impressions, and a click on 5% of those."""
+"""Draining a backlog, beside Kafka Streams, Quix Streams and the bare client."""
 
 import json
-import random
 import re
-import subprocess
 import time
-from contextlib import contextmanager
+from collections import Counter
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
+from benchmarks.backlog import backlog
+from benchmarks.bench import ARM_COUNT, ARMS, compared, cpu_seconds, experiments, peer, streams_peer, timed
+from tests.support.cluster import eventually, get
 
-from benchmarks.bench import ARM_COUNT, ARMS, compared, experiments, peer
-from tests.support.cluster import click, eventually, get, impression, request
-
-EVENTS = 1_000_000
-
-
-class Backlog(NamedTuple):
-    topic: str
-    experiments: int
-    requests: int
-    impressions: int
-    clicks: int
-
-    @property
-    def events(self):
-        return self.requests + self.impressions + self.clicks
-
-
-@contextmanager
-def backlog(bench, events, experiment_count=1, wire_batch=10_000, arms=ARMS, eligible=0):
-    """Keyed by id, which the peer needs. Each partition ends in a request, so its answer marks the end."""
-    rng, now, views, clicks = random.Random(1), int(time.time() * 1000), int(events / 2.05) + 1, 0
-    with bench.cluster() as cluster:
-        cluster.apply(**experiments(1))
-        producer = cluster.producer(**{"batch.num.messages": wire_batch})
-        for number in range(views):
-            view, name = f"{rng.getrandbits(64):016x}", f"e{rng.randrange(experiment_count)}"
-            messages = [impression(view, rng.choice(arms), name, probability=0.1, group="bandit", ts=now)]
-            if rng.random() < 0.05:
-                messages.append(click(view, name, ts=now + 4000))
-                clicks += 1
-            messages.append(request(view, name, **({"eligible": rng.sample(arms, eligible)} if eligible else {})))
-            for message in messages:
-                producer.produce(cluster.events, msgspec.json.encode(message), view, number % 4)
-            if number % 20_000 == 0:
-                producer.flush()
-        producer.flush()
-        yield Backlog(cluster.events, experiment_count, views, views, clicks)
-
-
-def _cpu_seconds(pid):
-    """With that of its children."""
-    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
-    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout.split()
-    return (int(user) + int(system)) / 100 + sum(map(_cpu_seconds, children))
+EVENTS = 4_000_000
+# The slower peers and the variations get a smaller backlog, and so does our side of those rows.
+FEWER_EVENTS, FEWEST_EVENTS = 1_000_000, 300_000
 
 
 def _until_answered(bench, cluster, work, start):
-    """The processes, the seconds from their start to the last decision, and the CPU seconds that they used."""
-    started, processes = time.perf_counter(), start()
-    while bench.length(f"{cluster.namespace}.decisions") < work.requests:
+    """The processes, the seconds from their start to the last decision, and the CPU seconds of all but the broker."""
+    redis_before, started, processes = bench.redis_cpu_seconds(), time.perf_counter(), start()
+    while bench.length(f"{cluster.namespace}.decisions") < work.views:
         assert all(process.popen.poll() is None for process in processes), processes[0].output
         time.sleep(0.02)
-    return processes, time.perf_counter() - started, sum(_cpu_seconds(process.popen.pid) for process in processes)
+    seconds, cpu = time.perf_counter() - started, sum(cpu_seconds(process.popen.pid) for process in processes)
+    return processes, seconds, cpu + bench.redis_cpu_seconds() - redis_before
 
 
-def ours(bench, work, client="kafka-python", workers=1, policy=None, arms=ARMS):
+def ours(bench, work, client="confluent", workers=1):
     with bench.cluster(events_topic=work.topic, kafka_client=client) as cluster:
-        cluster.apply(**experiments(work.experiments, policy, arms))
+        cluster.apply(**work.experiments)
         processes, *cost = _until_answered(bench, cluster, work, lambda: [cluster.worker() for _ in range(workers)])
 
         def counted():
@@ -78,56 +35,126 @@ def ours(bench, work, client="kafka-python", workers=1, policy=None, arms=ARMS):
             sums = (
                 re.findall(rf"^adbandit_arm_{kind}{{.*}} (\S+)$", metrics, re.M) for kind in ("impressions", "clicks")
             )
-            assert [sum(map(float, values)) for values in sums] == [work.impressions, work.clicks]
-            return True
+            return [sum(map(float, values)) for values in sums] == [work.views, work.clicks]
 
-        eventually(counted)
+        eventually(counted, every=0.5)
     return cost
 
 
-def start_quix(cluster, events, **producer_config):
+def start_quix(cluster, events, learner="thompson", **producer_config):
+    state = cluster.directory / f"{cluster.namespace}-{len(cluster.processes)}"
+    arguments = cluster.kafka_address, events, cluster.namespace, state, learner, json.dumps(producer_config)
+    return cluster.start(*arguments, program=peer("quix.py"))
+
+
+def start_streams(cluster, events, threads=1, commit_ms=1000):
     arguments = cluster.kafka_address, events, cluster.namespace, cluster.directory / cluster.namespace, ARM_COUNT
-    return cluster.start(*arguments, json.dumps(producer_config), program=peer("quix_river.py"))
+    return cluster.start(*arguments, threads, commit_ms, program=streams_peer())
 
 
-def quix(bench, work):
+def final_counts(processes):
+    """What a peer's processes had counted, which they print as they stop."""
+    counts = Counter()
+    for process in processes:
+        process.popen.terminate()
+    for process in processes:
+        process.wait()
+        counts.update(json.loads(process.output.splitlines()[-1]))
+    return counts
+
+
+def theirs(start, bench, work, processes=1):
     with bench.cluster() as cluster:
         cluster.apply(**experiments(1))
-        (process,), *cost = _until_answered(bench, cluster, work, lambda: [start_quix(cluster, work.topic)])
-        process.stop()
-        assert json.loads(process.output.splitlines()[-1]) == {"impressions": work.impressions, "clicks": work.clicks}
+        started, *cost = _until_answered(
+            bench, cluster, work, lambda: [start(cluster, work.topic) for _ in range(processes)]
+        )
+        # Transaction markers lengthen the decisions topic, so Kafka Streams may have a few records to go.
+        time.sleep(1)
+        assert final_counts(started) == Counter(impressions=work.views, clicks=work.clicks)
     return cost
+
+
+def bare_client(bench, work):
+    with bench.cluster() as cluster:
+        cluster.apply(**experiments(1))
+        arguments = cluster.kafka_address, work.topic, f"{cluster.namespace}.decisions"
+        return _until_answered(
+            bench, cluster, work, lambda: [cluster.start(*arguments, program=peer("bare_client.py"))]
+        )[1:]
 
 
 def rates(bench, work, **sides):
     """Events a second and CPU µs an event, net of what each side takes to start and answer one request."""
 
-    def net(side):
-        seconds, cpu = (whole - start for start, whole in zip(side(bench, tiny), side(bench, work), strict=True))
+    def net(side, start_up):
+        seconds, cpu = (whole - start for start, whole in zip(start_up, side(bench, work), strict=True))
         return work.events / seconds, cpu / work.events * 1e6
 
-    with backlog(bench, 0, arms=ARMS[:1]) as tiny:
-        return bench.medians(**{name: partial(net, side) for name, side in sides.items()})
+    with backlog(bench, 0, arms=ARMS[:1], with_context="context" in work.experiments["e0"]) as tiny:
+        tiny = tiny._replace(experiments=work.experiments)
+        return bench.medians(**{name: partial(net, side, side(bench, tiny)) for name, side in sides.items()})
 
 
-def run(bench):
-    events, name = int(EVENTS * bench.scale), "Quix Streams + River"
-    with backlog(bench, events) as work:
+def _beside_streams(bench):
+    with backlog(bench, int(EVENTS * bench.scale)) as work:
         found = rates(
             bench,
             work,
-            python=ours,
-            confluent=partial(ours, client="confluent"),
-            two=partial(ours, workers=2),
-            quix=quix,
+            one_worker=ours,
+            one_thread=partial(theirs, start_streams),
+            two_workers=partial(ours, workers=2),
+            two_threads=partial(theirs, partial(start_streams, threads=2)),
         )
-    yield compared("Backlog, kafka-python", "events/s", found["python"][0], found["quix"][0], name, 3)
-    yield compared("Backlog, confluent-kafka", "events/s", found["confluent"][0], found["quix"][0], name, 10)
-    yield compared("Two workers", "events/s", found["two"][0], found["python"][0], "One worker")
-    yield compared("Two workers, CPU", "µs an event", found["two"][1], found["python"][1], "One worker", None, True)
-    with backlog(bench, events, wire_batch=10) as work:
-        found = rates(bench, work, python=ours, quix=quix)
-    yield compared("Backlog in wire batches of 10", "events/s", found["python"][0], found["quix"][0], name, 2)
-    with backlog(bench, events, experiment_count=1000) as work:
-        found = rates(bench, work, python=ours, quix=quix)
-    yield compared("Backlog over 1,000 experiments", "events/s", found["python"][0], found["quix"][0], name, 2)
+    (rate, cpu), (their_rate, their_cpu) = (
+        (max(found[side][0] for side in sides), min(found[side][1] for side in sides))
+        for sides in (("one_worker", "two_workers"), ("one_thread", "two_threads"))
+    )
+    yield compared("Backlog, confluent-kafka", "events/s", rate, their_rate, "Kafka Streams", 2)
+    yield compared("The same, CPU", "µs an event", cpu, their_cpu, "Kafka Streams", 2, lower_is_better=True)
+
+
+def _beside_python(bench):
+    with backlog(bench, int(FEWER_EVENTS * bench.scale)) as work:
+        sides = {"ours": partial(ours, client="kafka-python"), "bare": bare_client, "quix": partial(theirs, start_quix)}
+        found = rates(bench, work, **sides)
+    rate, cpu = found["ours"]
+    yield "Backlog, kafka-python", f"{rate:,.0f} events/s", "", "", ""
+    yield compared("The same, CPU", "µs an event", cpu, found["bare"][1], "The bare client", round(1 / 1.2, 2), True)
+    yield compared("The same, CPU", "µs an event", cpu, found["quix"][1], "Quix Streams", 2.5, True)
+
+
+def _with_context(bench):
+    with backlog(bench, int(FEWEST_EVENTS * bench.scale), with_context=True) as work:
+        quix = partial(theirs, partial(start_quix, learner="vowpalwabbit"), processes=2)
+        found = rates(bench, work, confluent=ours, python=partial(ours, client="kafka-python"), quix=quix)
+    for side, client, target in (("confluent", "confluent-kafka", 10), ("python", "kafka-python", 4)):
+        name = "Quix Streams + Vowpal Wabbit"
+        yield compared(f"Five features, {client}", "events/s", found[side][0], found["quix"][0], name, target)
+
+
+def _beside_itself(bench):
+    events, many_arms = int(FEWER_EVENTS * bench.scale), [f"ad {number}" for number in range(1000)]
+    variations = {
+        "Five features": ({"with_context": True}, 0.7),
+        "1,000 experiments": ({"experiment_count": 1000}, 0.5),
+        "1,000 ads, a different `eligible` each time": ({"arms": many_arms, "eligible": 10}, 0.5),
+    }
+    with backlog(bench, events) as plain:
+        rate = rates(bench, plain, plain=ours)["plain"][0]
+        for name, (options, target) in variations.items():
+            with backlog(bench, events, **options) as work:
+                yield compared(
+                    name, "events/s", rates(bench, work, ours=ours)["ours"][0], rate, "Plain backlog", target
+                )
+        with bench.cluster(events_topic=plain.topic, kafka_client="confluent") as cluster:
+            cluster.apply(**plain.experiments)
+            cluster.drain()
+            commands = {"export": ("export", "e0", "-o", bench.directory / "export.csv"), "rebuild": ("rebuild",)}
+            start_up = timed(partial(cluster.run, "report", "e0"))
+            for name, command in commands.items():
+                (seconds,) = bench.medians(own=lambda command=command: (timed(partial(cluster.run, *command)),))["own"]
+                yield compared(f"`{name}`", "events/s", plain.events / (seconds - start_up), rate, "Plain backlog", 0.5)
+
+
+BENCHMARKS = {"streams": _beside_streams, "python": _beside_python, "features": _with_context, "itself": _beside_itself}

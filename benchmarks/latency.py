@@ -1,4 +1,7 @@
-"""From request to decision over Kafka, at a steady rate. Each decision comes back as an impression."""
+"""From request to decision over Kafka, at a steady rate. Each decision comes back as an impression.
+
+The reader sees only committed records, as an ad server must.
+"""
 
 import random
 import time
@@ -9,12 +12,12 @@ import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from benchmarks.bench import compared, experiments
-from benchmarks.drain import start_quix
+from benchmarks.drain import final_counts, start_quix, start_streams
 from tests.support.cluster import click, eventually, impression, request
 
 PER_SECOND = 2000
-WARM_UP_S = 4
-SECONDS = 20
+WARM_UP_S = 6
+SECONDS = 10
 
 
 def _drive(cluster, seconds):
@@ -64,27 +67,23 @@ def ours(bench, client):
     return percentiles(bench, lambda cluster: cluster.worker("--kafka-client", client), check)
 
 
-def quix(bench, **producer_config):
+def theirs(bench, start, **options):
     def check(_, process, requests):
         time.sleep(1)
-        process.stop()
-        assert msgspec.json.decode(process.output.splitlines()[-1])["impressions"] == requests
+        assert final_counts([process])["impressions"] == requests
 
-    return percentiles(bench, lambda cluster: start_quix(cluster, cluster.events, **producer_config), check)
+    return percentiles(bench, lambda cluster: start(cluster, cluster.events, **options), check)
 
 
 def run(bench):
     found = bench.medians(
         python=partial(ours, bench, "kafka-python"),
         confluent=partial(ours, bench, "confluent"),
-        quix=partial(quix, bench),
-        quix_without_linger=partial(quix, bench, **{"linger.ms": 0}),
+        quix=partial(theirs, bench, start_quix, **{"linger.ms": 0}),
+        streams=partial(theirs, bench, start_streams, commit_ms=10),
     )
-    p99, p50 = min(found["quix"], found["quix_without_linger"])
-    for client, name in (("python", "kafka-python"), ("confluent", "confluent-kafka")):
-        yield compared(
-            f"Request to decision, p99, {name}", "ms", found[client][0], p99, "Quix Streams + River", 2, True
-        )
-        yield compared(
-            f"Request to decision, median, {name}", "ms", found[client][1], p50, "Quix Streams + River", None, True
-        )
+    for side, client in (("python", "kafka-python"), ("confluent", "confluent-kafka")):
+        p99, median = found[side]
+        yield compared(f"Request to decision, p99, {client}", "ms", p99, found["streams"][0], "Kafka Streams", 2, True)
+        yield compared("The same", "ms", p99, found["quix"][0], "Quix Streams", 2, True)
+        yield compared("The same, median", "ms", median, found["quix"][1], "Quix Streams", 0.5, True)

@@ -35,18 +35,13 @@ def run(bench):
             assert (report["impressions"], report["clicks"]) == (rows, clicks)
         return (rows / seconds,)
 
-    def ours(client, cluster):
-        cluster.run("produce", path, "--experiment", "e0", "--kafka-client", client)
+    def ours(cluster):
+        cluster.run("produce", path, "--experiment", "e0")
 
     def plain(cluster):
         assert (
             cluster.start(cluster.kafka_address, cluster.events, path, program=peer("plain_produce.py")).wait(600) == 0
         )
 
-    found = bench.medians(
-        python=partial(rate, partial(ours, "kafka-python")),
-        confluent=partial(rate, partial(ours, "confluent")),
-        plain=partial(rate, plain),
-    )
-    for client, name in (("python", "kafka-python"), ("confluent", "confluent-kafka")):
-        yield compared(f"`produce` of a log, {name}", "rows/s", found[client][0], found["plain"][0], "Plain loop", 2)
+    found = bench.medians(ours=partial(rate, ours), plain=partial(rate, plain))
+    yield compared("`produce` of a log, kafka-python", "rows/s", found["ours"][0], found["plain"][0], "A plain loop")

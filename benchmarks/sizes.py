@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from benchmarks import drain
 from benchmarks.bench import experiments, timed
 from benchmarks.produce import write_log
 from tests.support.cluster import get
@@ -12,16 +11,6 @@ YEAR_S = 365 * 86_400
 
 def _arms(count):
     return [f"ad {number}" for number in range(count)]
-
-
-def _workers(bench):
-    for arms, eligible in ((2, 0), (1000, 0), (20, 10), (1000, 10)):
-        with drain.backlog(bench, int(200_000 * bench.scale), arms=_arms(arms), eligible=eligible) as work:
-            sides = {policy: partial(drain.ours, policy=policy, arms=_arms(arms)) for policy in ("auto", "thompson")}
-            found = drain.rates(bench, work, **sides)
-        lists = f", a different list of {eligible} on each request" * bool(eligible)
-        for policy, (rate, _) in found.items():
-            yield f"Worker, `{policy}`, {arms:,} ads{lists}", f"{rate:,.0f} events/s"
 
 
 def _readers(bench, arms, rows, seconds):
@@ -39,6 +28,10 @@ def _readers(bench, arms, rows, seconds):
 
         calls = {
             "`report`": partial(cluster.run, "report", "e0"),
+            "`report --by day`": partial(cluster.run, "report", "e0", "--by", "day", "--csv"),
+            "`doctor`": partial(cluster.run, "doctor"),
+            "`pause`": partial(cluster.run, "pause", "e0", "ad 0"),
+            "JSON report": partial(fetch, "/v1/experiments/e0"),
             "scrape": partial(fetch, "/metrics"),
             "live page": partial(fetch, "/report?experiment=e0"),
             "`evaluate`": partial(cluster.run, "evaluate", path),
@@ -50,8 +43,7 @@ def _readers(bench, arms, rows, seconds):
 
 
 def run(bench):
-    yield from _workers(bench)
-    for arms, rows, seconds in ((2, 100, 60), (2, 100_000, YEAR_S), (2, 1_000_000, YEAR_S), (1000, 1_000_000, YEAR_S)):
+    for arms, rows, seconds in ((2, 100, 60), (10, 100_000, YEAR_S), (1000, 1_000_000, YEAR_S)):
         rows = max(int(rows * bench.scale), 100)
         span = "a year" if seconds == YEAR_S else "a minute"
         yield f"{arms:,} ads, {rows:,} impressions over {span}", _readers(bench, arms, rows, seconds)

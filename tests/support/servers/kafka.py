@@ -9,7 +9,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from tests.support.servers.programs import java, kafka_jars
+from tests.support.servers.programs import POM, fetched_jars, java
 from tests.support.servers.server import Group, Server, free_port, wait_until
 
 SETTINGS = {
@@ -82,7 +82,7 @@ class Kafka(Server):
         } | self.settings
 
     def _java(self, quick):
-        binary, jars = ("java", "/opt/kafka/libs") if self.in_container else (java(), kafka_jars())
+        binary, jars = ("java", "/opt/kafka/libs") if self.in_container else (java(), fetched_jars(POM))
         options = ["-Xms256m", "-Xmx1g", "-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         return [binary, *options, *(QUICK_JVM if quick else []), "-cp", f"{jars}/*"]
 

@@ -64,11 +64,11 @@ def java():
 
 
 @cache
-def kafka_jars():
-    """The directory of the broker's jars, which pom.xml lists."""
-    jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+def fetched_jars(pom):
+    """The directory of the jars that a pom.xml lists."""
+    jars = CACHE / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:8]}"
     if not (jars / "fetched").exists():
-        command = [program("mvn"), "--batch-mode", "--quiet", "--file", POM, "dependency:copy-dependencies"]
+        command = [program("mvn"), "--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies"]
         options = {
             "outputDirectory": jars,
             "markersDirectory": CACHE / "maven-markers",

@@ -1,6 +1,6 @@
-"""Quix Streams with River's Thompson sampling: the same dedupe, join and decisions.
+"""Quix Streams: the same dedupe, join and decisions, with its state in RocksDB and a changelog, as by default.
 
-It is spared work that adbandit does: ids never expire, no probability is logged, and the counts stay in memory.
+It is spared work that adbandit does: records come keyed by id, ids never expire, and the counts stay in memory.
 """
 
 import json
@@ -8,32 +8,32 @@ import sys
 import time
 from collections import Counter, defaultdict
 
+from learners import LEARNERS
 from quixstreams import Application
-from river import bandit
 
-broker, events, name, state_dir, arm_count, producer_config = sys.argv[1:]
-ARMS = [f"ad {number}" for number in range(int(arm_count))]
+broker, events, name, state_dir, learner, producer_config = sys.argv[1:]
 WINDOW_MS = 3_600_000
-policies = defaultdict(bandit.ThompsonSampling)
+learners = defaultdict(LEARNERS[learner])
 counts = Counter(impressions=0, clicks=0)
 
 
 def handle(message, state):
     """Records are keyed by id, so `state` belongs to this ad view."""
-    kind, policy = message["type"], policies[message["experiment"]]
+    kind, model = message["type"], learners[message["experiment"]]
     if kind == "request":
-        arm, now = policy.pull(ARMS), int(time.time() * 1000)
-        return {"experiment": message["experiment"], "id": message["id"], "arm": arm, "decided_at": now}
+        arm, probability = model.choose(message.get("context"))
+        decided = {"arm": arm, "probability": probability, "decided_at": int(time.time() * 1000)}
+        return {"experiment": message["experiment"], "id": message["id"], **decided}
     view = state.get("view", {})
     if kind in view:
         return None
     view[kind] = message["ts"]
     if kind == "impression":
-        view["arm"] = message["arm"]
-        policy.update(view["arm"], False)
+        view["shown"] = message["arm"], message.get("context"), message.get("probability")
+        model.shown(*view["shown"])
         counts["impressions"] += 1
     if "impression" in view and "click" in view and view["click"] - view["impression"] <= WINDOW_MS:
-        policy.update(view["arm"], True)
+        model.clicked(*view["shown"])
         counts["clicks"] += 1
     state.set("view", view)
     return None
