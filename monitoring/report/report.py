@@ -114,7 +114,7 @@ def build_report(
         no_winner=verdict.no_winner,
         most_lost=verdict.most_lost,
         better_stopped=[names[column] for column in verdict.better],
-        ranked_since=_time(verdict.since),
+        ranked_since=_time(verdict.since and int(counts.comparisons.starts[verdict.since])),
         arms=arms,
         features=features_of(experiment, verdict),
         audiences=audiences_of(experiment, counts, verdict, names),

@@ -34,9 +34,8 @@ class Duels:
         """`sizes` is all the impressions of each period."""
         self._sample, self._arm, self._sizes = sample, arm, sizes
         own = sample.arm == arm
-        shown, self._reward, squares = (
-            sample.in_stratum(own * c) for c in (sample.shown, sample.reward, sample.squares)
-        )
+        shown, squares = sample.in_stratum(own * sample.shown), sample.in_stratum(own * sample.squares)
+        self._reward = sample.in_stratum(own * sample.reward)
         self._part = part = shown / (shown + sample.shown)
         self._dispersion = np.maximum(sample.dispersion, sample.dispersion[arm])
         # Each click counts by how unexpected its side was, so its noise is judged with and without those weights.

@@ -47,8 +47,9 @@ def lift_over_holdout(experiment: Experiment, counts: Counts) -> tuple[Lift | No
         return None, "no_holdout"
     if not any(impressions) and counts.totals.impressions.any():
         return None, "no_groups"
+    # Migrated counts are in no lot and are not checked, since the setting of their time is unknown.
     since = experiment.holdout_since and experiment.holdout_since + SETTLING_MS
-    if holdout and _is_lopsided(shown[counts.groups.starts >= since], holdout):
+    if holdout and _is_lopsided(shown[counts.groups.starts >= since, :, :LOTS], holdout):
         return found, "lopsided"
     weights = _weights(shown.sum(2, keepdims=True))
     weighted = (weights * reward).sum((0, 2))
@@ -93,6 +94,6 @@ def _is_lopsided(shown: Floats, holdout: float) -> bool:
     bandit, held = shown[::-1].cumsum(0).transpose(1, 0, 2)
     surplus, size = held - holdout * (bandit + held), (bandit + held).sum(1)
     usual = holdout * (1 - holdout) * size
-    variance = np.maximum(surplus[:, :LOTS].var(1, ddof=1) * LOTS, usual + 1)
+    variance = np.maximum(surplus.var(1, ddof=1) * LOTS, usual + 1)
     beyond = np.maximum(LOPSIDED_ERRORS * np.sqrt(variance), LOPSIDED_PART * usual)
     return bool((np.abs(surplus.sum(1)) > beyond).any())

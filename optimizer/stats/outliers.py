@@ -7,7 +7,7 @@ import numpy as np
 from optimizer.arrays import Bools, Floats
 from optimizer.counts.comparisons import ARM, PERIOD
 from optimizer.counts.counts import Counts
-from optimizer.counts.evidence import Evidence
+from optimizer.counts.evidence import ByLot, Evidence
 from optimizer.counts.outliers import TIMES_THE_NEXT, tamed
 from optimizer.events.visitors import LOTS
 from optimizer.stats.sample import Sample, rewarded, sums_by
@@ -15,8 +15,9 @@ from optimizer.stats.sample import Sample, rewarded, sums_by
 Cause = Literal["user", "order"]
 # A lot's burst of clicks within one period is at least this many standard errors, and this many clicks.
 BURST_ERRORS, BURST_HITS = 6, 10
-# The variance of the lots' impressions over their mean is about the number of views that a user has.
-RETURNING = 2
+# By chance, the variance between the lots is this many times its due in 1 case of 1,000.
+BEYOND_CHANCE = 2
+TINY = 1e-300
 
 
 class Stray(NamedTuple):
@@ -31,31 +32,34 @@ class Stray(NamedTuple):
 def sample_of(counts: Counts, evidence: Evidence, compared: Bools) -> tuple[Sample, list[Stray]]:
     """The rows of the `compared` ads, and the outliers that were taken out of them."""
     table, tame = counts.comparisons.folded(), tamed(evidence)
-    shown, _, reward, squares = (column.clip(0) for column in rewarded(table.sums, evidence.kind))
-    lot_shown, lot_hits, lot_reward, lot_squares = rewarded(counts.groups.table().sum(2)[..., :LOTS], evidence.kind)
-    period = table.keys[PERIOD].astype(np.int64)
+    # These are of shape (periods, lots), in the periods of the groups table.
+    lots = ByLot(*rewarded(counts.groups.table().sum(2)[..., :LOTS], evidence.kind))
     strays = [_stray(evidence, arm, tame.excess[arm]) for arm in np.flatnonzero(tame.excess * compared).tolist()]
-    for stray in strays:
-        own = table.keys[ARM] == stray.arm
-        # A huge order is in the row with the squares. A user who never clicks is missed where the impressions are.
-        weight = own * (squares if stray.excess > 0 else shown)
-        in_period = sums_by(period, weight, len(table.starts))
-        when = _by_comparison_period(counts, _timing(lot_shown, lot_reward, stray, tame.dispersion)) * (in_period > 0)
-        part = when[period] / max(when.sum(), 1e-300) * weight / np.maximum(in_period[period], 1e-300)
-        # A user's excess includes that of sticky repeats, which are not in this table.
-        fresh = 1 if stray.cause == "order" else shown[own].sum() / max(evidence.impressions[stray.arm], 1)
-        kept = (reward - stray.excess * fresh * part).clip(0)
-        left = np.minimum(kept / np.maximum(reward, 1e-300), 1)
-        reward, squares = kept, squares * left ** (2 if stray.cause == "order" else 1)
-    others = np.setdiff1d(np.arange(LOTS), [stray.lot for stray in strays[: LOTS // 2]])
-    burst_hits = _bursts(lot_shown[:, others], lot_hits[:, others])
-    bursts = _by_comparison_period(counts, burst_hits) > BURST_HITS / 2
-    crowding = _crowding(
-        *(sums[:, others] * (burst_hits == 0)[:, None] for sums in (lot_shown, lot_reward, lot_squares))
-    )
+    usual = ~np.isin(np.arange(LOTS), [stray.lot for stray in strays[: LOTS // 2]])
+    bursts = _bursts(lots.impressions[:, usual], lots.hits[:, usual])
+    crowding = _crowding(ByLot(*(sums * (bursts == 0)[:, None] for sums in lots)), usual)
     crowding = crowding[counts.groups.starts.searchsorted(table.ends) - 1]
-    sample = Sample(table.keys, period, shown, reward, squares, tame.dispersion, crowding)
-    return sample.only((shown > 0) & compared[sample.arm] & ~bursts[period]), strays
+    shown, _, reward, squares = (column.clip(0) for column in rewarded(table.sums, evidence.kind))
+    sample = Sample(table.keys, table.keys[PERIOD].astype(np.int64), shown, reward, squares, tame.dispersion, crowding)
+    for stray in strays:
+        when = _by_comparison_period(counts, _timing(lots, stray, tame.dispersion[stray.arm]))
+        sample = _without(sample, stray, when, evidence.impressions[stray.arm])
+    calm = _by_comparison_period(counts, bursts) <= BURST_HITS / 2
+    return sample.only((shown > 0) & compared[sample.arm] & calm[sample.period]), strays
+
+
+def _without(sample: Sample, stray: Stray, when: Floats, impressions: float) -> Sample:
+    """Takes the excess off the ad's rows, divided among the periods as `when` is."""
+    own, period, is_order = sample.arm == stray.arm, sample.period, stray.cause == "order"
+    # A huge order is in the row with the squares. A user who never clicks is missed where the impressions are.
+    weight = own * (sample.squares if stray.excess > 0 else sample.shown)
+    in_period = sums_by(period, weight, len(when))
+    part = when[period] / max(when @ (in_period > 0), TINY) * weight / np.maximum(in_period[period], TINY)
+    # A user's excess includes that of sticky repeats, which are not in the sample.
+    fresh = 1 if is_order else sample.shown[own].sum() / max(impressions, 1)
+    reward = (sample.reward - stray.excess * fresh * part).clip(0)
+    left = np.divide(reward, sample.reward, out=np.ones_like(reward), where=sample.reward > 0)
+    return sample._replace(reward=reward, squares=sample.squares * (np.minimum(left, 1) ** 2 if is_order else left))
 
 
 def _stray(evidence: Evidence, arm: int, excess: float) -> Stray:
@@ -76,35 +80,46 @@ def _surplus(shown: Floats, reward: Floats) -> Floats:
     return surplus
 
 
-def _timing(shown: Floats, reward: Floats, stray: Stray, dispersion: Floats) -> Floats:
+def _timing(lots: ByLot, stray: Stray, dispersion: float) -> Floats:
     """Its lot's surplus in each period. Chance gives some in all, so what is within two errors counts for little."""
-    surplus = (np.sign(stray.excess) * _surplus(shown, reward)[:, stray.lot]).clip(0)
-    by_chance = 4 * np.median(reward, 1).clip(0) * dispersion[stray.arm]
-    timing: Floats = surplus**3 / (surplus**2 + by_chance + 1e-300)
+    surplus = (np.sign(stray.excess) * _surplus(lots.impressions, lots.reward)[:, stray.lot]).clip(0)
+    by_chance = 4 * np.median(lots.reward, 1).clip(0) * dispersion
+    timing: Floats = surplus**3 / (surplus**2 + by_chance + TINY)
     return timing
 
 
 def _bursts(shown: Floats, hits: Floats) -> Floats:
-    """For each period, the hits of a lot that stood out in it, although it no longer does in its ad's totals."""
+    """For each period, the hits of a lot that stood out in it, although it no longer does in its ad's totals.
+
+    Such periods are left out whole. If they held most of the traffic that would leave too little, so none is.
+    """
     following, most = np.sort(_surplus(shown, hits))[:, -2:].T
     chance = BURST_ERRORS * np.sqrt(hits.mean(1).clip(0))
-    bursts: Floats = most * (most > np.maximum(np.maximum(TIMES_THE_NEXT * following, chance), BURST_HITS))
+    is_burst = most > np.maximum(np.maximum(TIMES_THE_NEXT * following, chance), BURST_HITS)
+    bursts: Floats = most * is_burst * (2 * shown[is_burst].sum() < shown.sum())
     return bursts
 
 
-def _crowding(shown: Floats, reward: Floats, squares: Floats) -> Floats:
-    """For all traffic up to each period: how many times the variance of independent views the lots' rewards have."""
+def _crowding(lots: ByLot, usual: Bools) -> Floats:
+    """For all traffic up to each period: how many times noisier its reward is than that of independent views."""
+    shown, _, reward, squares = (sums[:, usual] for sums in lots)
     views, rate = shown.cumsum(0), reward.sum(1, keepdims=True) / np.maximum(shown.sum(1, keepdims=True), 1)
-    between_lots = ((reward - rate * shown).cumsum(0) ** 2).sum(1) * shown.shape[1] / (shown.shape[1] - 1)
+    between_lots = (reward - rate * shown).cumsum(0).var(1, ddof=1) * usual.sum()
     independent = (squares - rate**2 * shown).sum(1).cumsum()
-    # Where users hardly come back, the lots' sizes scatter little, and any excess in their rewards is chance.
-    users_return = views.var(1, ddof=1) > RETURNING * views.mean(1)
-    return np.where(users_return & (independent > 0), between_lots / np.maximum(independent, 1e-300), 1).clip(1)
+    ratio = np.divide(between_lots, independent, out=np.ones(len(shown)), where=independent > 0)
+    # Where users hardly come back, the lots' sizes scatter little, and a small excess in their rewards is chance.
+    is_real = (views.var(1, ddof=1) > BEYOND_CHANCE * views.mean(1)) | (ratio > BEYOND_CHANCE)
+    # The views of an outlier's lot stay in the sample, but no longer tell anything.
+    padding = (lots.impressions.sum(1).cumsum() + 1) / np.maximum(views.sum(1) + 1, 1)
+    crowding: Floats = np.where(is_real, ratio, 1).clip(1) * (padding * usual.mean()).clip(1)
+    return crowding
 
 
 def _by_comparison_period(counts: Counts, amounts: Floats) -> Floats:
     """From the periods of the groups table, which alone has lots over time."""
+    if not amounts.any():
+        return np.zeros(len(counts.comparisons.ends))
     edges = np.column_stack((counts.groups.starts, counts.groups.ends)).ravel()
     so_far = np.append(0, amounts.cumsum()).repeat(2)[1:-1]
-    spread: Floats = np.diff(np.interp(counts.comparisons.ends, edges, so_far), prepend=0) if len(edges) else amounts
+    spread: Floats = np.diff(np.interp(counts.comparisons.ends, edges, so_far), prepend=0)
     return spread

@@ -41,7 +41,7 @@ class Verdict:
     # Ads outside the contest that did better than `best`.
     better: list[int] = field(default_factory=list)
     most_lost: float | None = None
-    # Epoch milliseconds. Ads are ranked by the traffic since then, because their order changed.
+    # Ads are ranked by the traffic from this period of the comparisons on, because their order changed.
     since: int | None = None
     effects: dict[int, Effect] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
@@ -63,7 +63,6 @@ def judge(counts: Counts, evidence: Evidence, contenders: Bools, compared: Bools
     shown = contenders & (rows.by_arm(rows.shown) > 0)
     if rows.reward.any():
         _compare(verdict, rows, contenders, sums_by(table.keys[PERIOD].astype(np.int64), table.sums[0]))
-        verdict.since = verdict.since and int(table.starts[verdict.since])
     if evidence.hits[compared].sum() < FEW_HITS:
         verdict.even_split, verdict.no_gain, verdict.most_lost = None, "too_few", None
     if not shown.any():
@@ -115,7 +114,7 @@ def _largest_league(sample: Sample, league: Ints, contenders: Bools) -> Bools:
 
 
 def _race(verdict: Verdict, sample: Sample, strength: Floats, best: int, ranked: Bools, sizes: Floats) -> None:
-    """Test the leader against the others, since the last change in their order. Leaves `since` as a period."""
+    """Test the leader against the others, since the last change in their order."""
     duels, columns = Duels(sample, best, sizes), np.arange(sample.arms)
     for _ in range(MOST_CHANGES):
         if (change := duels.last_change(ranked & (columns != best))) is None:

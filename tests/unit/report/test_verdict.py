@@ -148,6 +148,22 @@ def test_a_burst_of_one_users_clicks_decides_nothing_even_long_after():
     assert {tally.run(5, [10, 990], 0.02).report().winner for _ in range(30)} == {None}
 
 
+def test_several_bots_on_one_ad_decide_nothing():
+    tally = Tally(seed=0)
+    for _ in tally.minutes(20):
+        tally.show([10_000, 10_000], 0.02).show([0, 15], 1.0, lot=3).show([0, 15], 1.0, lot=4)
+    assert tally.report().winner is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_user_id_for_most_visitors_leaves_the_verdict_sound(seed):
+    for rates, winner in (([0.02, 0.02], None), ([0.02, 0.03], "b")):
+        tally = Tally(seed=seed)
+        for _ in tally.minutes(10):
+            tally.show([2000, 2000], rates).show([18_000, 18_000], rates, lot=3)
+        assert tally.report().winner == winner
+
+
 def test_neither_a_bot_nor_a_crawler_takes_a_win_away():
     for shown, rate in (([0, 500], 1.0), ([60_000, 0], 0.0)):
         tally = Tally(seed=3).run(20, [1000, 1000], [0.03, 0.02]).run(2, shown, rate, lot=5)
