@@ -60,7 +60,7 @@ def _listing_page(request: Request, experiments: list[Experiment]) -> Response:
     return page(request, "listing.html", listed=found[:MOST_LISTED], found=len(found), search=search)
 
 
-def page(request: Request, template: str, status: int = 200, **context: object) -> Response:
+def page(request: Request, template: str, status: int = 200, /, **context: object) -> Response:
     scope = request.scope
     here = scope["raw_path"][1:] + b"?" * bool(scope["query_string"]) + scope["query_string"]
     # Where to come back to after signing in. A form's address can't be visited again.

@@ -9,7 +9,7 @@ from monitoring.report.report import ArmReport, Report
 Json = dict[str, Any]
 
 # These read on both themes. The style sheet gives the text its colour.
-BEST, RIVAL, FAINT, GRID = "#0e8a79", "#8497b0", "rgba(132,151,176,0.4)", "rgba(132,151,176,0.18)"
+BEST, RIVAL, FAINT, GRID = "#0e8a79", "#8497b0", "rgba(132,151,176,0.55)", "rgba(132,151,176,0.18)"
 INK, CLEAR = "#4a5565", "rgba(0,0,0,0)"
 FONT = {"family": "system-ui, sans-serif", "size": 12, "color": INK}
 HEIGHT = 320

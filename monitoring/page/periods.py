@@ -52,8 +52,8 @@ def periods_by_impressions(timeline: Timeline) -> Periods:
 
 def _reporting_interval(starts: Ints, lasts: Ints) -> int:
     """A file of daily or hourly totals dates each at one instant, which stands for the whole day or hour."""
-    gaps = np.diff(np.append(starts, lasts))
-    return next((interval for interval in (DAY_MS, HOUR_MS) if not (gaps % interval).any()), 0)
+    times: Ints = np.append(starts, lasts) - starts[0]
+    return next((interval for interval in (DAY_MS, HOUR_MS) if not (times % interval).any()), 0)
 
 
 def _without_strays(sizes: Floats, starts: list[int], ends: list[int]) -> list[int]:

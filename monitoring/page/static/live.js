@@ -90,10 +90,12 @@ function showState(problem = "") {
 }
 
 async function keepRefreshing() {
+  const started = performance.now();
   try {
     if (!document.hidden) showState(await refresh());
   } finally {
-    setTimeout(keepRefreshing, REFRESH_MS);
+    // A huge report is asked for less often, since building it takes time from the server's decisions.
+    setTimeout(keepRefreshing, Math.max(REFRESH_MS, 5 * (performance.now() - started)));
   }
 }
 
