@@ -30,7 +30,7 @@ def choose_faults(mix, count, seed):
 
 def judge(soak):
     cluster = soak.cluster
-    records = soak.expired + [(record.timestamp()[1], record.value()) for record in cluster.records(cluster.events)]
+    records = soak.expired + [(record.timestamp()[1], record.value()) for record in soak.retained()]
     oracle, given = Oracle(records, "ads", ARMS), answers(cluster)
     differences = []
     for found, expected in zip(figures(cluster.report("ads")), oracle.expected(), strict=True):

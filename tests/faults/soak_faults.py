@@ -9,7 +9,7 @@ from confluent_kafka.admin import NewPartitions
 
 from tests.faults.sabotage import ANSWERING, LEARNING
 from tests.support.oracle import DAY, HOUR, MINUTE
-from tests.support.traffic import messy_traffic
+from tests.support.traffic import ARMS, messy_traffic
 
 
 class Faults:
@@ -35,7 +35,8 @@ class Faults:
         self.rounds_redis_lost = set()
         # The time and value of every record that retention has removed.
         self.expired = []
-        # Events of each round that Kafka still holds, to be sent again.
+        self._expired_below = {}
+        # Some events of each round, to be sent again.
         self.copies = []
         self.workers = [self.new_worker() for _ in range(3)]
 
@@ -63,6 +64,11 @@ class Faults:
     def send_what_redis_may_lose(self):
         self.send()
         self.rounds_redis_lost.add(str(self.rounds))
+
+    def retained(self):
+        """A broker that is killed may bring back records that it had just removed."""
+        records = self.cluster.records(self.cluster.events)
+        return (record for record in records if record.offset() >= self._expired_below.get(record.partition(), 0))
 
     def replace_worker(self, number):
         self.send()
@@ -103,7 +109,8 @@ class Faults:
         time.sleep(1)
 
     def late_copies(self):
-        self.send(age=self.rng.choice([3 * HOUR, 23 * HOUR, 2 * DAY]))
+        # Once ids have been forgotten, even a first copy from before then is rightly set aside as too old.
+        self.send(age=0 if self.expired else self.rng.choice([3 * HOUR, 23 * HOUR, 2 * DAY]))
         self.cluster.catch_up(300)
         self._publish(self.rng.sample(self.copies, min(len(self.copies), self.views // 2)))
 
@@ -114,14 +121,13 @@ class Faults:
         """A drain ends with a checkpoint, which is then the only trace of everything before it."""
         self.send()
         self.cluster.drain()
-        ends = {}
-        for record in self.cluster.records(self.cluster.events):
+        for record in self.retained():
             self.expired.append((record.timestamp()[1], record.value()))
-            ends[record.partition()] = record.offset() + 1
-        for partition, end in ends.items():
+            self._expired_below[record.partition()] = record.offset() + 1
+        for partition, end in self._expired_below.items():
             self.cluster.expire(partition, before=end)
-        # Real retention outlasts the horizon, so a copy of an expired event would be too old to count.
-        self.copies = []
+        # Copies of these must now be too old to count. Clicks and conversions may be dated hours ahead.
+        self.copies = [event for event in self.copies if event.get("arm") in ARMS]
         self.send_what_redis_may_lose()
         for primary in self.primaries():
             primary.client().flushall()
