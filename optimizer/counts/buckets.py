@@ -14,10 +14,10 @@ BUCKETS_AFTER_MERGE = 56
 # A bucket compares arms with each other, which takes more than a few impressions.
 FEW_IMPRESSIONS = 50
 SILENCE_MS = 1000
-LEVELLING_ROUNDS = 4
+# Levels are fitted in rounds until they move by less than SETTLED. That is slow where the ads took turns.
+MOST_ROUNDS, SETTLED = 12, 0.015
 # Differences between buckets count in full only once the square of their chi-square is well past this.
 CLEAR_SWING = 36
-LEVEL_PRIOR = 10.0  # in clicks
 
 
 def cut_new_buckets(at: Ints, count: Floats, starts: Ints) -> tuple[Ints, Ints]:
@@ -70,21 +70,24 @@ def plan_overlay(starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
     return group, starts, ends
 
 
-def levelled(exposure: Floats, clicks: Floats, members: Floats) -> Floats:
+def levelled(exposure: Floats, clicks: Floats, members: Floats, prior_clicks: float) -> Floats:
     """Weight each bucket by its overall click rate, judged ad by ad against the other buckets of its group.
 
     `members` has a row for each group, with a 1 for each of its buckets. A group keeps its total exposure.
+    A bucket's weight is held towards 1 as if it had `prior_clicks` more clicks at the group's rate.
     """
     together = members.T @ members
     group_clicks, bucket_clicks = members @ clicks, clicks.sum(-1)
-    weighted = exposure
-    for _ in range(LEVELLING_ROUNDS):
+    weighted, level = exposure, np.ones_like(bucket_clicks)
+    for _ in range(MOST_ROUNDS):
         rates = members.T @ (group_clicks / np.maximum(members @ weighted, 1e-9))
         expected = np.vecdot(exposure, rates) + 1
         excess = bucket_clicks + 1 - expected
         surprise = (excess**2 / expected) @ together
-        level = 1 + excess / (expected + LEVEL_PRIOR) * surprise**2 / (surprise**2 + CLEAR_SWING)
+        before, level = level, 1 + excess / (expected + prior_clicks) * surprise**2 / (surprise**2 + CLEAR_SWING)
         weighted = exposure * level[..., None]
+        if np.abs(level - before).max(-1).mean() < SETTLED:
+            break
     sizes = exposure.sum(-1)
     scale = (sizes @ together) / np.maximum((sizes * level) @ together, 1e-9)
     fair: Floats = weighted * scale[..., None]

@@ -13,6 +13,8 @@ from optimizer.counts.facts import Arrays, Facts, with_columns
 DELAY_EDGES = 2 ** (np.arange(8, 72) / 2)
 COUNTS = ("impressions", "exposure", "clicks", "conversions", "reward")
 STORED = ("starts", "ends", "delays", "worth", *COUNTS)
+# In clicks. Buckets are merged again and again, and noise in their levels would add up.
+LEVEL_PRIOR = 10.0
 
 
 class History:
@@ -127,6 +129,7 @@ class History:
     def _add_up(self, group: Ints) -> None:
         """Sum the rows of counts into the buckets that `group` names for them."""
         members = np.asarray(group == np.arange(len(self.starts))[:, None], np.float64)
-        self.exposure = levelled(np.maximum(self.exposure, 0), np.maximum(self.clicks + self.conversions, 0), members)
+        hits = np.maximum(self.clicks + self.conversions, 0)
+        self.exposure = levelled(np.maximum(self.exposure, 0), hits, members, LEVEL_PRIOR)
         for name in COUNTS:
             setattr(self, name, members @ getattr(self, name))

@@ -41,7 +41,8 @@ def periods_of(evidence: Evidence) -> Periods:
     exposure *= rate
     members = _members(exposure.sum(-1).mean(0))
     all_shown = np.maximum(shown.sum((1, 2), keepdims=True), 1)
-    by_period = members @ clicks, members @ levelled(exposure, clicks, members), members @ shown / all_shown
+    exposure = levelled(exposure, clicks, members, prior_clicks=1)
+    by_period = members @ clicks, members @ exposure, members @ shown / all_shown
     clicks, exposure, part = (np.ascontiguousarray(sums.transpose(1, 2, 0)) for sums in by_period)
     # A late click can land in a bucket that its impression has left, when shards are merged.
     clicks *= exposure > 0

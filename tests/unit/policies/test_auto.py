@@ -61,7 +61,7 @@ def test_a_step_is_put_down_to_the_arm_that_took_it(later, changed):
 
 def test_a_drop_sends_traffic_to_the_runner_up_until_it_is_explained():
     def runner_up_share(shown_later, rates_later):
-        shown = np.vstack([[[1000, 1000, 1000]] * 10, two_phases([3000, 0, 0], shown_later, 30)])
+        shown = np.vstack([[[1000, 1000, 1000]] * 10, two_phases([2900, 100, 0], shown_later, 30)])
         return shares_of(Auto, timeline(shown, two_phases([0.02, 0.015, 0.005], rates_later)))[1]
 
     assert runner_up_share([3000, 0, 0], [0.02, 0.015, 0.005]) < 0.05
