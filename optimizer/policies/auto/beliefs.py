@@ -19,7 +19,7 @@ DRIFT, SWING, WEARS = np.array(
         (0.04, 0, 0),
         (0.3, 0, 0),
         (2.5, 0, 0),
-        (0, 0.3, 0),
+        (0.04, 0.3, 0),
         (0, 3, 0),
         (0.3, 3, 0),
         (0.01, 0.01, 1),
@@ -49,9 +49,7 @@ class Beliefs(NamedTuple):
 
 def beliefs_of(evidence: Evidence, tuning: Tuning = FITTED) -> Beliefs:
     periods = periods_of(evidence)
-    clicks = periods.clicks.sum((0, 1)) + periods.awaited.sum(0)
-    life = clicks + tuning.clicks_ahead
-    motion, prior_clicks = _motion(periods, clicks / life, tuning), _prior_clicks(periods, tuning)
+    motion, prior_clicks = _motion(periods, tuning), _prior_clicks(periods, tuning)
     log_rate, variance, log_likelihood = track(periods.clicks, periods.exposure, motion, prior_clicks)
     odds = tuning.drift_odds**DRIFT_TENFOLDS * tuning.swing_odds**SWINGS * tuning.wear_odds**WEARS
     weight = odds * np.exp(log_likelihood - log_likelihood.max(0))
@@ -66,7 +64,7 @@ def beliefs_of(evidence: Evidence, tuning: Tuning = FITTED) -> Beliefs:
     log_strength = averaged(relative)
     variance = averaged(variance + (relative - log_strength[:, None]) ** 2)
     variance = 1 / (1 / variance + tuning.awaited_weight * periods.awaited * np.exp(averaged(log_rate)))
-    horizon = life / (1 + averaged(DRIFT) / tuning.shelf_life)
+    horizon = (periods.all_clicks + tuning.clicks_ahead) / (1 + averaged(DRIFT) / tuning.shelf_life)
     runs = evidence.impressions.shape[:-1]
     return Beliefs(*(by_arm.T.reshape(*runs, -1) for by_arm in (log_strength, variance, horizon)))
 
@@ -84,16 +82,15 @@ def _prior_clicks(periods: Periods, tuning: Tuning) -> Floats:
     return prior
 
 
-def _motion(periods: Periods, age: Floats, tuning: Tuning) -> Motion:
-    """`age` is the part of the experiment's expected life that has passed. A young one has had little time to drift."""
-    steps, gaps = steps_in(periods, age, tuning), periods.gaps[:, :, None]
+def _motion(periods: Periods, tuning: Tuning) -> Motion:
+    steps, gaps = steps_in(periods, tuning), periods.gaps[:, :, None]
     worn = periods.shown.cumsum(0) - periods.shown / 2
     fall = _wear(periods, worn) * np.diff(worn, axis=0, prepend=0)
     # An ad that has not run yet has had no time to drift.
     started = (worn > periods.shown / 2)[:, :, None]
     return Motion(
         fall[:, :, None] * WEARS,
-        started * (steps.own[:, :, None] + gaps * (age * DRIFT)),
+        started * (steps.own[:, :, None] + gaps * (periods.age(tuning) * DRIFT)),
         steps.common[:, :, None] + gaps * SWING,
     )
 

@@ -8,6 +8,7 @@ from optimizer.arrays import Floats
 from optimizer.counts.buckets import levelled
 from optimizer.counts.evidence import Evidence
 from optimizer.counts.outliers import tamed
+from optimizer.policies.auto.tuning import Tuning
 
 # The newest period has about this many clicks, or this part of all. Each older one is longer by GROWTH.
 FEWEST_CLICKS, SMALLEST_PART, GROWTH = 25.0, 1 / 2000, 1.35
@@ -22,6 +23,17 @@ class Periods(NamedTuple):
     levelled: Floats  # the same at each period's own overall rate, so that it compares ads whatever the tide
     shown: Floats  # impressions, as a part of all impressions so far
     awaited: Floats  # (arms, runs): the clicks that an average ad would still have coming
+
+    @property
+    def all_clicks(self) -> Floats:
+        """For each run, those that came and those still awaited."""
+        total: Floats = self.clicks.sum((0, 1)) + self.awaited.sum(0)
+        return total
+
+    def age(self, tuning: Tuning) -> Floats:
+        """The part of the experiment's expected life that has passed. A young one has had little time to change."""
+        clicks = self.all_clicks
+        return clicks / (clicks + tuning.clicks_ahead)
 
     @property
     def gaps(self) -> Floats:

@@ -31,8 +31,8 @@ class Step(NamedTuple):
     square: Floats  # its expected square, if there is one
 
 
-def steps_in(periods: Periods, age: Floats, tuning: Tuning) -> Steps:
-    own_odds, common_odds = tuning.own_steps * age * periods.gaps, tuning.common_steps * periods.gaps
+def steps_in(periods: Periods, tuning: Tuning) -> Steps:
+    own_odds, common_odds = tuning.own_steps * periods.age(tuning) * periods.gaps, tuning.common_steps * periods.gaps
     score, information = _contrast(periods.clicks, periods.exposure)
     own = _weighed(score, information, own_odds)
     score, information = score.sum(1, keepdims=True), information.sum(1, keepdims=True)
@@ -42,9 +42,10 @@ def steps_in(periods: Periods, age: Floats, tuning: Tuning) -> Steps:
     score, information = _contrast(periods.clicks, periods.levelled)
     of_others = 1 - information / (information.sum(1, keepdims=True) + 1e-12)
     relative = _weighed(score, information * of_others, own_odds)
+    remote = (periods.all_clicks + 1) / (periods.all_clicks + tuning.wary_clicks)
     return Steps(
-        own=np.maximum(_expected_square(own, common.log_odds), _expected_square(relative, -np.inf)),
-        common=_expected_square(common, own.log_odds.max(1, keepdims=True)),
+        own=np.maximum(_expected_square(own, common.log_odds, remote), _expected_square(relative, -np.inf, remote)),
+        common=_expected_square(common, own.log_odds.max(1, keepdims=True), remote),
     )
 
 
@@ -54,14 +55,16 @@ def _weighed(score: Floats, information: Floats, prior_odds: Floats) -> Step:
     return Step(score * size / 2 + np.log(prior_odds * np.sqrt(variance / STEP_VARIANCE) + 1e-30), size**2 + variance)
 
 
-def _expected_square(step: Step, other_cause: Floats | float) -> Floats:
+def _expected_square(step: Step, other_cause: Floats | float, remote: Floats) -> Floats:
     """A step competes with no step, with the other cause, and with both causes at the edges nearby."""
     either = np.logaddexp(step.log_odds, other_cause)
     anything = np.logaddexp(either, 0)
     for distance in range(1, NEAR + 1):
         anything[distance:] = np.logaddexp(anything[distance:], either[:-distance])
         anything[:-distance] = np.logaddexp(anything[:-distance], either[distance:])
-    square: Floats = np.exp(step.log_odds - anything) * step.square
+    chance = np.exp(step.log_odds - anything)
+    # The filter would take a remote chance of a large step for a sure small one, and keep testing close rivals.
+    square: Floats = chance * np.minimum(chance / remote, 1) * step.square
     return square
 
 

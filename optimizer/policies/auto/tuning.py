@@ -12,12 +12,14 @@ class Tuning(NamedTuple):
     prior_clicks: float = 2.4
     prior_ads: float = 3.4
     # How many sudden steps one ad is expected to take in that life, and all ads together.
-    own_steps: float = 0.1
-    common_steps: float = 0.6
+    own_steps: float = 0.15
+    common_steps: float = 0.8
+    # Checking on an unlikely step costs more as clicks grow. At this many, one must be likelier than not.
+    wary_clicks: float = 100_000.0
     # How much more readily a rise than a fall is put down to all ads together.
     rise_odds: float = 30.0
     # Prior odds for each tenfold of gradual drift, for a swing of all ads together, and for wear.
-    drift_odds: float = 0.15
+    drift_odds: float = 0.22
     swing_odds: float = 0.5
     wear_odds: float = 0.03
     # The weight of an impression whose click may still come. With none, a new ad is flooded until then.

@@ -54,7 +54,7 @@ def test_an_arm_shown_mostly_at_high_tide_gets_no_credit_for_it():
 )
 def test_a_step_is_put_down_to_the_arm_that_took_it(later, changed):
     evidence = timeline([[2000, 2000, 2000]], two_phases([0.02, 0.015, 0.01], later))
-    own = steps_in(periods_of(evidence), 1, FITTED).own.sum(0).ravel()
+    own = steps_in(periods_of(evidence), FITTED).own.sum(0).ravel()
     assert own.max() < 0.02 if changed is None else own.argmax() == changed and own.max() > 0.2
     np.testing.assert_allclose(against_the_first(evidence), np.divide(later[1:], later[0]), rtol=0.1)
 
