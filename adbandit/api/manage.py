@@ -124,4 +124,4 @@ def _version_named(request: Request) -> int | None:
     if absent is None and (match := re.match(VERSION_TAG, tag or "")):
         return int(match[2])
     detail = 'Send one ETag, as in `If-Match: "3"`, or `If-None-Match: *` to create but never change'
-    raise Refusal(412, "conflict", detail)
+    raise Refusal(400, "invalid_header", detail)

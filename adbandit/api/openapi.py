@@ -13,13 +13,14 @@ from adbandit.api.replies import JSON, Problem
 from monitoring.report.breakdown import Breakdown
 from monitoring.report.listing import Listed
 from monitoring.report.report import Report
+from optimizer.events.codecs import NAME_FIELDS
 from optimizer.events.messages import Click, Conversion, Decision, Impression
 from optimizer.experiments.experiment import Definition
 
 Json = dict[str, Any]
 
 _PROBLEMS = {
-    400: "The body is not JSON",
+    400: "The body is not JSON, or a header is malformed",
     401: "The token is missing or wrong",
     403: "The token's role may not do this, or the Host or Origin header is not ours",
     404: "There is no such experiment or ad",
@@ -31,7 +32,7 @@ _PROBLEMS = {
     503: "Kafka or Redis is away; try again after `Retry-After` seconds",
 }
 _OF_BODIES = (400, 413, 415, 422)
-_OF_CHANGES = (404, 409, 412, 503)
+_OF_CHANGES = (400, 404, 409, 412, 503)
 _ETAG = {"headers": {"ETag": {"description": "The experiment's version", "schema": {"type": "string"}}}}
 
 
@@ -70,6 +71,8 @@ def description() -> Json:
     build = _Builder()
     paths = _traffic(build) | ofrep.PATHS | links.PATHS | _experiments(build) | _process(build)
     build.schemas["DecideRequest"]["required"].remove("type")
+    for message in (DecideRequest, Impression, Click, Conversion):
+        _allow_other_spellings(build.schemas[message.__name__]["properties"])
     return {
         "openapi": "3.1.0",
         "info": {"title": "adbandit", "version": version("adbandit")},
@@ -77,6 +80,19 @@ def description() -> Json:
         "components": {"schemas": build.schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
         "paths": paths,
     }
+
+
+def _allow_other_spellings(fields: Json) -> None:
+    """Adds what `codecs.tidied` accepts beyond a message's own types."""
+    number, text = {"type": "integer"}, {"type": "string"}
+    others = {
+        **{name: [number] for name in NAME_FIELDS},
+        **{name: [number, {"const": ""}] for name in ("user", "order")},
+        "eligible": [{"type": "array", "items": {"anyOf": [text, number]}}],
+        "context": [text | {"contentMediaType": JSON}],
+        "ts": [text | {"description": "An ISO 8601 time, or epoch milliseconds"}],
+    }
+    fields |= {name: {"anyOf": [fields[name], *more]} for name, more in others.items() if name in fields}
 
 
 def _traffic(build: _Builder) -> Json:

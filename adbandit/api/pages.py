@@ -27,7 +27,7 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
         return await asyncio.to_thread(_listing_page, request, await reports.all())
 
     async def report(request: Request) -> Response:
-        days = Selection.of(request)
+        days = _selection(request)
 
         def respond(report: Report, timeline: Timeline) -> Response:
             return page(request, "report.html", **report_context(report, timeline, days.first, days.last))
@@ -35,7 +35,7 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
         return await reports.present(await reports.find(experiment_named(request)), respond)
 
     async def download(request: Request) -> Response:
-        return await reports.rows(await reports.find(experiment_named(request)), Selection.of(request), as_csv=True)
+        return await reports.rows(await reports.find(experiment_named(request)), _selection(request), as_csv=True)
 
     async def guessed_address(request: Request) -> Response:
         return RedirectResponse(request.scope["viewer"].root + text.address("report", request.path_params["name"]))
@@ -52,6 +52,11 @@ def page_routes(reports: Reports) -> list[BaseRoute]:
 def experiment_named(request: Request) -> str:
     """The name is a query parameter because a browser would resolve a path like `..` before sending it."""
     return request.query_params.get("experiment", "")
+
+
+def _selection(request: Request) -> Selection:
+    """A form sends its empty fields too."""
+    return Selection.of({key: value for key, value in request.query_params.items() if value})
 
 
 def _listing_page(request: Request, experiments: list[Experiment]) -> Response:

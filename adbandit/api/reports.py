@@ -37,10 +37,9 @@ class Selection(Struct, rename={"first": "from", "last": "to"}):
     format: Literal["json", "csv"] | None = None
 
     @classmethod
-    def of(cls, request: Request) -> Self:
-        """A form sends its empty fields too, so those count as not given."""
+    def of(cls, query: Mapping[str, str]) -> Self:
         try:
-            return msgspec.convert({key: text for key, text in request.query_params.items() if text}, cls)
+            return msgspec.convert(dict(query), cls)
         except msgspec.ValidationError as error:
             detail = str(error).replace("`$.", "`").replace("RFC3339 encoded date", "day, which is written 2027-03-01")
             raise Refusal(422, "invalid_field", detail) from None
@@ -92,7 +91,7 @@ class Reports:
 
     async def get(self, request: Request) -> Response:
         """The report, or its rows if the query or the Accept header asks for those."""
-        experiment, asked = await self.find(request.path_params["name"]), Selection.of(request)
+        experiment, asked = await self.find(request.path_params["name"]), Selection.of(request.query_params)
         as_csv = asked.format == "csv" if asked.format else "text/csv" in request.headers.get("accept", "")
         if as_csv or asked.by or asked.first or asked.last:
             response = await self.rows(experiment, asked, as_csv)

@@ -71,9 +71,9 @@ def test_of_two_editors_of_one_version_only_one_succeeds(served):
     with ThreadPoolExecutor() as threads:
         outcomes = dict(zip(threads.map(add, "xy"), "xy", strict=True))
     assert outcomes.keys() == {200, 412}
-    for stale in (made_from, {"If-Match": "soon"}):
-        assert client.delete(path, headers=stale).status_code == 412
-        assert client.post("/v1/reset", json={"experiment": "edited"}, headers=stale).status_code == 412
+    for headers, status in ((made_from, 412), ({"If-Match": "soon"}, 400)):
+        assert client.delete(path, headers=headers).status_code == status
+        assert client.post("/v1/reset", json={"experiment": "edited"}, headers=headers).status_code == status
     assert [arm["arm"] for arm in client.get(path).json()["arms"]] == [*ARMS, outcomes[200]]
 
 
