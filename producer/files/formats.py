@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from optimizer.encoding import DECODE_ERRORS
 from optimizer.errors import AdbanditError
+from optimizer.experiments.definitions import dotted
 from producer.files.options import FileOptions
 from producer.files.table import listed, quoted
 from producer.files.text_file import MOST_BLANK_ROWS, TextFile, open_text
@@ -120,19 +121,10 @@ def _records(text: TextFile) -> Iterator[dict[str, object]]:
     lines = (line for piece in text.pieces() for line in piece.removesuffix("\n").split("\n"))
     for number, line in enumerate(lines, 1):
         try:
-            record = dict(_flattened(decode(line.lstrip("\ufeff")))) if line.strip() else {}
+            record = dict(dotted(decode(line.lstrip("\ufeff")))) if line.strip() else {}
         except DECODE_ERRORS as error:
             raise AdbanditError(f"line {number} is not a JSON object ({error}).") from None
         blanks += 0 if record else 1 + len(line) // 64
         if blanks > MOST_BLANK_ROWS:
             raise AdbanditError(f"it has too many blank lines, by line {number}.")
         yield record
-
-
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """A nested field gets a name such as `context.device`."""
-    for name, value in record.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value

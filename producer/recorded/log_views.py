@@ -12,6 +12,7 @@ from optimizer.counts.facts import MICROS
 from optimizer.experiments.experiment import arm_code
 from producer.files import LogFile
 from producer.files.spool import Spool
+from producer.files.times import DAY_MS
 from producer.recorded.ledger import VIEW, Ledger, Views
 from producer.recorded.pairing import Pairing
 from producer.recorded.plan import Target, cannot_tell
@@ -69,9 +70,18 @@ class LogViews:
             return None
         if self._dated and (tally.missing or tally.unclicked):
             return "some rows have the times of earlier rows, but other earlier rows or clicks of that time are missing"
+        if self._dated and self._starts_where_earlier_rows_end():
+            return "its first rows have the time of the last earlier rows, and no ids to tell them apart"
         if not self._dated and (tally.missing or tally.changed or not pairing.is_paired.all()):
             return NAMELESS
         return None
+
+    def _starts_where_earlier_rows_end(self) -> bool:
+        """As when one log was split in the middle of a second. A shared day is taken for a true overlap."""
+        shares_more = any((views["time"] > self._first).any() for views in self._earlier())
+        if shares_more or self._first % DAY_MS == 0 or self._first == self._last:
+            return False
+        return any((views["time"] < self._first).any() for views in self._ledger.views())
 
     def _doubt_of_ids(self, pairing: Pairing) -> str | None:
         if self._has_ids and (self._reused[1] & ~pairing.is_paired).any():

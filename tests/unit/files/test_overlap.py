@@ -123,6 +123,12 @@ def test_a_click_that_only_a_later_export_has(shop, view):
     [
         (["ad,click", "a,1", "b,0"], ["ad,click", "a,1", "b,0", "b,1"], (5, 3), (3, 2)),
         (["date,ad,click", "2026-03-01,a,1"], ["ad,click", "b,0"], (2, 1), (2, 1)),
+        (
+            ["ts,ad,click", "1772359201,a,0", "1772359202,a,0"],
+            ["ts,ad,click", "1772359202,a,0", "1772359203,a,0"],
+            (4, 0),
+            (3, 0),
+        ),
         (["id,ad,click", "x,a,1"], ["id,ad,click", "x,b,0"], (2, 1), (2, 1)),
         (["date,ad,click", *["2026-03-01,a,0"] * 3], ["date,ad,click", *["2026-03-01,a,0"] * 2], (5, 0), (3, 0)),
         (["ad,impressions,clicks", "a,100,1"], ["ad,impressions,clicks", "a,150,2"], (250, 3), (150, 2)),
