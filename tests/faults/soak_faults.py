@@ -51,7 +51,12 @@ class Faults:
         self.rounds += 1
         now = int(time.time() * 1000)
         messages = messy_traffic(self.views, self.rounds, now - age)
-        self.copies += [message for message in messages[::50] if message["type"] != "request"]
+        events = [message for message in messages if message["type"] != "request"]
+        if self.expired:
+            # Our retention is minutes long, and what is dated before it passed is rightly set aside as too old.
+            for event in events:
+                event["ts"] = max(event["ts"], now)
+        self.copies += events[::30]
         self._publish(messages, now + clock_error)
 
     def _publish(self, messages, timestamp=0):
@@ -109,8 +114,7 @@ class Faults:
         time.sleep(1)
 
     def late_copies(self):
-        # Once ids have been forgotten, even a first copy from before then is rightly set aside as too old.
-        self.send(age=0 if self.expired else self.rng.choice([3 * HOUR, 23 * HOUR, 2 * DAY]))
+        self.send(age=self.rng.choice([3 * HOUR, 23 * HOUR, 2 * DAY]))
         self.cluster.catch_up(300)
         self._publish(self.rng.sample(self.copies, min(len(self.copies), self.views // 2)))
 
