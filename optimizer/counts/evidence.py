@@ -50,10 +50,6 @@ class Evidence:
         return self.kind == "value"
 
     @property
-    def clicks(self) -> Floats:
-        return self.hits
-
-    @property
     def means(self) -> Floats:
         """Reward per impression, zero for an ad never shown."""
         return self.reward / np.maximum(self.impressions, 1)

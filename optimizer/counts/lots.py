@@ -15,14 +15,14 @@ class Lots:
     """`sums` is (measures, lots, arms). Totals name no user, so they are in no lot."""
 
     def __init__(self, sums: Floats | None = None) -> None:
-        self.sums = np.zeros((5, LOTS, 0)) if sums is None else sums
+        self.sums = np.zeros((5, LOTS, 0)) if sums is None else np.ascontiguousarray(sums)
 
     def add(self, facts: Facts) -> None:
-        facts = facts.only(facts.lot != NO_LOT)
-        places = facts.lot * self.sums.shape[-1] + facts.arm
+        in_a_lot = facts.lot != NO_LOT
+        places = (facts.lot * self.sums.shape[-1] + facts.arm)[in_a_lot]
         measures = facts.impressions, facts.clicks, facts.conversions, facts.value, facts.squares
         for table, amounts in zip(self.sums, measures, strict=True):
-            table += np.bincount(places, amounts, table.size).reshape(table.shape)
+            np.add.at(table.reshape(-1), places, amounts[in_a_lot].astype(np.float64))
 
     def merge(self, other: Self) -> None:
         self.sums += other.sums

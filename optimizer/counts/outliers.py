@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimizer.arrays import Floats
+from optimizer.arrays import Floats, Ints
 from optimizer.counts.dispersion import UNSEEN_VALUE, dispersion
 from optimizer.counts.evidence import ByLot, Evidence
 from optimizer.counts.timeline import Timeline, timeline_of
@@ -18,6 +18,8 @@ from optimizer.counts.timeline import Timeline, timeline_of
 TIMES_THE_NEXT, FEW_HITS = 2.5, 5.0
 # By chance alone, the variance between 32 lots is seldom overstated by more than this part.
 CHANCE_SCATTER = 0.5
+# A lot that is out of line has more than this part of its ad's scatter.
+SUSPECT_PART = 0.2
 LEVELLING_STEPS = 8
 
 
@@ -36,16 +38,15 @@ def tamed(evidence: Evidence) -> Tamed:
         return Tamed(evidence.reward, np.zeros_like(evidence.reward), dispersion(evidence), timeline)
     residuals = _residuals(lots)
     excess, padding = np.zeros_like(evidence.reward), np.ones_like(evidence.reward)
-    # Most evidence has no outlier, and this is the quick way to see it.
     squares = residuals * residuals
-    if (squares.max(0) > 0.2 * squares.sum(0) + (0 if evidence.valued else FEW_HITS**2 / 2)).any():
-        residuals, weights = _pulled_in(lots, evidence.valued)
+    # Most evidence has no lot that strays much further than the rest, and is spared the search.
+    if (squares.max(0) > SUSPECT_PART * squares.sum(0) + (0 if evidence.valued else FEW_HITS**2 / 2)).any():
+        residuals, weights = _pulled_in(lots, squares.argmax(0), evidence.valued)
         excess = ((1 - weights) * residuals).sum(0)
         squares = (weights * residuals) ** 2
         # An outlier's views stay in the exposure, but tell no more than its weight.
-        padding = (evidence.impressions + 1) / np.maximum(
-            evidence.impressions + 1 - ((1 - weights) * lots.impressions).sum(0), 1
-        )
+        views = evidence.impressions + 1
+        padding = views / np.maximum(views - ((1 - weights) * lots.impressions).sum(0), 1)
         kept_squares = evidence.reward_squares - ((1 - weights**2) * lots.reward_squares).sum(0)
         evidence = replace(evidence, reward=evidence.reward - excess, reward_squares=np.maximum(kept_squares, 0))
         if excess.any():
@@ -63,10 +64,10 @@ def _residuals(lots: ByLot) -> Floats:
     return residuals
 
 
-def _pulled_in(lots: ByLot, valued: bool) -> tuple[Floats, Floats]:
+def _pulled_in(lots: ByLot, extreme: Ints, valued: bool) -> tuple[Floats, Floats]:
     """Residuals against the rate without each ad's most extreme lot, and a weight that is below 1 only for it."""
     places = np.arange(len(lots.reward)).reshape(-1, *[1] * (lots.reward.ndim - 1))
-    usual = places != np.abs(_residuals(lots)).argmax(0)
+    usual = places != extreme
     impressions, hits, reward = ((usual * sums).sum(0) for sums in lots[:3])
     residuals = lots.reward - lots.impressions * reward / np.maximum(impressions, 1)
     least = np.full_like(reward, FEW_HITS)

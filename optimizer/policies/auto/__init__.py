@@ -2,7 +2,7 @@
 
 Evidence goes one way: `periods` puts it in about twenty spans of time, `steps` finds sudden changes, `tracking`
 follows each ad through the periods, `beliefs` averages over hypotheses about drift, and `rule` gives the shares.
-The constants in `tuning` were fitted by simulation. They have no proof behind them.
+The constants in `tuning` were set by simulation. They have no proof behind them.
 """
 
 from optimizer.policies.auto.beliefs import Beliefs, beliefs_of

@@ -13,7 +13,7 @@ from optimizer.policies.base import Policy
 class Auto(Policy):
     """Follows each ad's strength through time, and shows an ad until it clearly trails the leader.
 
-    It has no settings: `Tuning` holds its fitted constants. The model is a dynamic generalised linear model (West,
+    It has no settings: `Tuning` holds its constants. The model is a dynamic generalised linear model (West,
     Harrison and Migon, JASA 1985). The rule is a kind of Maillard sampling (Bian and Jun, AISTATS 2022).
 
     >>> import numpy as np

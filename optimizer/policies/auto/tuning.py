@@ -1,4 +1,4 @@
-"""The constants that `python -m benchmarks.fit_auto` fits.
+"""The constants of `auto`, which were set by simulation. `python -m benchmarks.fit_auto` refits them.
 
 Time is measured in clicks and in the experiment's own life, so the same constants suit an hour and a year of traffic.
 """
