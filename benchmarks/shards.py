@@ -22,7 +22,7 @@ def _cpu(node):
 def _busiest(bench, work, primaries):
     """The CPU µs of the busiest primary, for each event."""
     with Redis() if primaries == 1 else RedisCluster(primaries) as servers:
-        nodes = [servers] if primaries == 1 else servers.nodes
+        nodes = [servers] if primaries == 1 else servers.primaries()
         with bench.cluster(events_topic=work.topic, kafka_client="confluent", redis=servers.url) as cluster:
             cluster.apply(**work.experiments)
             before = list(map(_cpu, nodes))

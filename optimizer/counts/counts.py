@@ -55,7 +55,7 @@ class Counts:
     def add(self, facts: Facts, zone: ZoneInfo = UTC) -> None:
         if len(facts.arm):
             self.days.add(facts, zone)
-            self.history.add_facts(facts)
+            self.history.add(facts)
             self.cells.add(facts, self.history.starts)
             for table in (self.totals, self.lots, self.groups, self.comparisons):
                 table.add(facts)

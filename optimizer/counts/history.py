@@ -52,8 +52,6 @@ class History:
         if len(self.starts) > MOST_BUCKETS:
             self._thin_out(present=int(np.median(facts.shown_at[shown])))
 
-    add_facts = add
-
     def merge(self, other: Self) -> None:
         """Shards cut the same time at different edges, so each bucket joins those that it mostly overlaps."""
         starts, ends = np.append(self.starts, other.starts), np.append(self.ends, other.ends)

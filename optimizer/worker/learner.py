@@ -58,7 +58,8 @@ class Learner:
 
     def settle(self, batch: Batch) -> Batch:
         """Bring a batch up to date with the definitions, and get its rejects acknowledged."""
-        if batch.has_doubts:
+        # An event that follows a reset must not be counted for the generation that the reset ends.
+        if batch.has_doubts or batch.events:
             self._catalog.sync()
         self.check_sources()
         if batch.rules.experiments is not self._catalog.experiments:

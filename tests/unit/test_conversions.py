@@ -1,9 +1,11 @@
 """Conversions, events that name no experiment, and exact days."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
 
+from optimizer.experiments.operations import Operations
 from tests.support.cluster import click, impression
 from tests.support.oracle import DAY, HOUR
 from tests.support.rig import Rig
@@ -100,3 +102,13 @@ def test_a_day_starts_in_the_experiments_zone_and_keeps_its_impressions_clicks()
     rig.drain()
     days = [(str(row.day), row.impressions, row.clicks) for row in stored_counts(rig.services).days.rows()]
     assert days == [("2024-11-27", 1, 0), ("2025-12-31", 1, 1), ("2026-01-01", 1, 0)]
+
+
+def test_an_event_sent_just_after_a_reset_counts():
+    rig = Rig(ads={"arms": ["a"]})
+    rig.observe("a", 5, 0)
+    # From another process, which has a catalog of its own.
+    Operations(replace(rig.services)).reset("ads")
+    rig.observe("a", 1, 0)
+    rig.services.catalog.sync()
+    assert rig.report()["impressions"] == 1
