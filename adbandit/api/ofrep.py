@@ -74,7 +74,7 @@ def _failure(status: int, key: str, code: str, detail: str) -> Response:
     return json_response({"key": key, "errorCode": code, "errorDetails": detail}, status)
 
 
-def _json(description: str, **properties: str) -> dict[str, Any]:
+def _json(description: str, **properties: str | list[str]) -> dict[str, Any]:
     schema = {"type": "object", "properties": {name: {"type": kind} for name, kind in properties.items()}}
     return {"description": description, "content": {JSON: {"schema": schema}}}
 
@@ -84,7 +84,9 @@ PATHS = {
         "post": {
             "summary": "Choose an ad, as an OpenFeature flag",
             "parameters": [{"name": "experiment", "in": "path", "required": True, "schema": {"type": "string"}}],
-            "requestBody": _json("`targetingKey` is the user, and declared features are attributes", context="object"),
+            "requestBody": _json(
+                "`targetingKey` is the user, and declared features are attributes", context=["object", "null"]
+            ),
             "responses": {
                 "200": _json("`metadata` is the decision", value="string", variant="string", metadata="object"),
                 "400": _json("The body or the context is wrong", errorCode="string", errorDetails="string"),

@@ -27,7 +27,13 @@ def test_every_example_runs(cluster, tmp_path):
         assert shell.wait(120) == 0, output.read_text()
         eventually(lambda: [cluster.report("spring")[key] for key in ("impressions", "clicks")] == [2, 2])
         arms = {arm["arm"]: arm["status"] for arm in cluster.report("spring")["arms"]}
-        assert arms == {"bridge": "active", "beach": "paused", "forest": "active", "city": "retired"}
+        assert arms == {
+            "bridge": "active",
+            "beach": "paused",
+            "forest": "active",
+            "city": "retired",
+            "house": "fallback",
+        }
     finally:
         os.killpg(shell.pid, signal.SIGKILL)
 
