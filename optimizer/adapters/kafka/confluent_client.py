@@ -34,7 +34,7 @@ _REFUSALS = (
 
 
 def _settings(access: KafkaAccess) -> dict[str, Any]:
-    settings = {
+    settings: dict[str, Any] = {
         "bootstrap.servers": access.servers,
         "client.id": "adbandit",
         "security.protocol": access.protocol,

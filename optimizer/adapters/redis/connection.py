@@ -86,7 +86,7 @@ class Connection:
     def shard_tags(self) -> list[str]:
         """A hash tag for each primary of a cluster as it is now, or `[""]` for a single server."""
         with self.client() as client:
-            if not isinstance(client, RedisCluster):
+            if not is_cluster(client):
                 return [""]
             client.nodes_manager.initialize()
             tags: dict[str, str] = {}
@@ -121,7 +121,7 @@ class Connection:
 
     def _open_through(self, address: Address) -> Any:
         options = self._url.options
-        client: Any = redis.Redis(*address, **options, **_retries(1))
+        client = self._node(address)
         about = greeting(client)
         if about["mode"] == "standalone" and about["role"] == "master":
             self._met_primary = True
@@ -140,10 +140,14 @@ class Connection:
                 with suppress(NoPermissionError):
                     role, *successor = client.role()
                     address = (successor[0].decode(), successor[1]) if role == b"slave" else address
-        return redis.Redis(*address, **options, **_retries(1))
+        return self._node(address)
+
+    def _node(self, address: Address) -> Any:
+        host, port = address
+        return redis.Redis(host, port, **self._url.options, **_retries(1))
 
     def _find_primaries_again(self, client: Any) -> None:
-        if isinstance(client, RedisCluster):
+        if is_cluster(client):
             self._other_nodes = [(node.host, node.port) for node in client.get_nodes()]
             with suppress(redis.RedisError, RedisClusterException):
                 client.nodes_manager.initialize()
@@ -151,6 +155,10 @@ class Connection:
         else:
             client.connection_pool.disconnect(inuse_connections=False)
         self._client = None
+
+
+def is_cluster(client: Any) -> bool:
+    return isinstance(client, RedisCluster)
 
 
 def greeting(client: Any) -> dict[str, str]:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from redis.cluster import RedisCluster
 from redis.exceptions import ResponseError
 
-from optimizer.adapters.redis.connection import Connection, greeting
+from optimizer.adapters.redis.connection import Connection, greeting, is_cluster
 from optimizer.stream.health import StoreHealth
 
 
@@ -13,8 +12,8 @@ def server_health(connection: Connection, remembered_ids: int = 0) -> StoreHealt
     if connection.is_embedded:
         return StoreHealth("embedded", eviction="noeviction", append_only=False, remembered_ids=remembered_ids)
     with connection.client() as client:
-        is_cluster = isinstance(client, RedisCluster)
-        clients = map(client.get_redis_connection, client.get_primaries()) if is_cluster else [client]
+        clustered = is_cluster(client)
+        clients = map(client.get_redis_connection, client.get_primaries()) if clustered else [client]
         nodes = list(map(_node_health, clients))
     persisted = [node.append_only for node in nodes]
     limited = [node for node in nodes if node.limit_bytes] or nodes
@@ -26,7 +25,7 @@ def server_health(connection: Connection, remembered_ids: int = 0) -> StoreHealt
         append_only=None if None in persisted else all(persisted),
         remembered_ids=remembered_ids,
         # In a cluster it would only mean that a failover is under way.
-        is_replica=not is_cluster and nodes[0].is_replica,
+        is_replica=not clustered and nodes[0].is_replica,
         primaries=len(nodes),
         fullest=max(node.fullest for node in nodes),
     )
