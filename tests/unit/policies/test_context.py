@@ -137,15 +137,18 @@ def test_a_mix_of_countries_that_follows_the_hour_favours_no_ad():
 
 
 def test_only_the_feature_that_changes_the_ranking_is_said_to():
-    counts, experiment = counts_of(3, "device", "country", "noise")
-    rng = np.random.default_rng(0)
     arm, device, country, noise = np.indices((3, 2, 4, 10)).reshape(4, -1)
-    contexts = np.column_stack((device, country, noise)).tolist()
-    cell = cells_of(counts, experiment, [dict(zip(experiment.features, row, strict=True)) for row in contexts])
-    clicks = rng.binomial(1000, 0.01 * (1 + country) * np.where(arm == device, 1.6, 1))
-    counts.add(Facts.of(arm, cell=cell, impressions=1000, clicks=clicks))
-    effects = fit_effects(evidence_of(counts, "click", 0), counts.cells.folded()).features
-    assert [effect.places for effect in effects if effect.term.moves_ranking > 0.5] == [(0,)]
+    rng, contexts, chances = np.random.default_rng(0), np.column_stack((device, country, noise)).tolist(), []
+    for _ in range(8):
+        counts, experiment = counts_of(3, "device", "country", "noise")
+        cell = cells_of(counts, experiment, [dict(zip(experiment.features, row, strict=True)) for row in contexts])
+        clicks = rng.binomial(1000, 0.01 * (1 + country) * np.where(arm == device, 1.6, 1))
+        counts.add(Facts.of(arm, cell=cell, impressions=1000, clicks=clicks))
+        effects = fit_effects(evidence_of(counts, "click", 0), counts.cells.folded()).features
+        chances.append([effect.term.moves_ranking for effect in effects])
+    of_device, *of_others = np.mean(chances, 0)
+    assert of_device > 0.99
+    assert max(of_others) < 0.25
 
 
 @pytest.mark.parametrize("arms", [1, 2, 1000])
