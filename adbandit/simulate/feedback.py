@@ -39,10 +39,11 @@ class Feedback:
     def add(self, first: int, visitors: int, shown: Ints, clicks: Clicks, rng: np.random.Generator) -> None:
         """Count a batch that is shown now, then move the clock on to its end."""
         shown_at, self._now = self._now, self._scenario.time_of(first + visitors)
+        columns = np.flatnonzero(shown)
+        views = Facts.of(columns, shown_at, impressions=shown.take(columns))
         if self.lots is None and self._reward == "click" and not self._scenario.click_delay_ms:
-            self.totals.add(Facts.of(self._columns, impressions=shown.ravel(), clicks=clicks.counts.ravel()))
+            self.totals.add(views._replace(clicks=clicks.counts.take(columns)))
             return
-        views = Facts.of(self._columns, shown_at, impressions=shown.ravel())
         arrived = self._facts(self._deliver(self._single_clicks(clicks, shown_at, rng), self._windfall(first)))
         self.totals.add(views)
         self.totals.add(arrived)

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from adbandit.cli.main import main
+from tests.support.browser import PHONE, Tab, chromium
 
 OWN_FILE = """
 rounds = 30000
@@ -107,6 +108,21 @@ def test_the_table_and_the_plot_show_a_name_as_text(tmp_path):
     outcome = run(path, "--policy", "random,ucb", "--runs", 2, "--html", tmp_path / "plot.html")
     assert "[red]<b>" in outcome.stdout
     assert "[red]&lt;b&gt;" in (tmp_path / "plot.html").read_text().replace("\\u0026", "&")
+
+
+def test_the_plot_has_a_title_fits_a_phone_and_offers_no_upload(tmp_path):
+    run(write(tmp_path, OWN_FILE), "--policy", "random,ucb", "--runs", 2, "--html", tmp_path / "plot.html")
+    with chromium() as browser:
+        tab = Tab(browser, PHONE)
+        tab.page.goto((tmp_path / "plot.html").as_uri())
+        buttons = tab.page.locator(".modebar-btn")
+        buttons.first.wait_for(state="attached")
+        titles = buttons.evaluate_all("buttons => buttons.map(button => button.dataset.title)")
+        assert [title.split()[0] for title in titles] == ["Zoom", "Pan", "Reset", "Download"]
+        assert "regret" in tab.page.title()
+        assert tab.page.locator("meta[name=viewport]").count() == 1
+        assert tab.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        assert (len(tab.requests), tab.problems) == (1, [])
 
 
 @pytest.mark.parametrize(
