@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from optimizer.events.messages import Decision, Request
+from optimizer.events.messages import Decision
 from optimizer.experiments.durations import parse_duration
 from optimizer.experiments.experiment import Experiment
 from optimizer.stream.delivery import VIEW
