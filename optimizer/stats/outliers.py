@@ -54,7 +54,7 @@ def _without(sample: Sample, stray: Stray, when: Floats, impressions: float) -> 
     # A huge order is in the row with the squares. A user who never clicks is missed where the impressions are.
     weight = own * (sample.squares if stray.excess > 0 else sample.shown)
     in_period = sums_by(period, weight, len(when))
-    part = when[period] / max(when @ (in_period > 0), TINY) * weight / np.maximum(in_period[period], TINY)
+    part = when[period] / (when[in_period > 0].sum() + TINY) * weight / np.maximum(in_period[period], TINY)
     # A user's excess includes that of sticky repeats, which are not in the sample.
     fresh = 1 if is_order else sample.shown[own].sum() / max(impressions, 1)
     reward = (sample.reward - stray.excess * fresh * part).clip(0)
