@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from optimizer.arrays import Bools, Floats
-from optimizer.counts.comparisons import ARM, PERIOD
+from optimizer.counts.comparisons import PERIOD
 from optimizer.counts.counts import Counts
 from optimizer.counts.evidence import ByLot, Evidence
 from optimizer.counts.outliers import TIMES_THE_NEXT, tamed
