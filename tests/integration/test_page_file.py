@@ -61,7 +61,7 @@ def test_names_stay_text(browser, tmp_path):
     assert tab.texts("h1")[0].startswith(f"{SCRIPT} is ")
     assert tab.texts("#ads tbody bdi")[:-1] == short
     for chart in "shown", "rates", "values":
-        assert tab.texts(f"#{chart} .ytick") == [*short, "<script>a…)</script>"]
+        assert tab.texts(f"#{chart} .ytick") == [*short, "<script>a…</script>"]
     for chart in "shown", "shares":
         tab.page.locator(f"#{chart}").scroll_into_view_if_needed()
         tab.page.evaluate("id => Plotly.Fx.hover(id, [{curveNumber: id == 'shown' ? 0 : 1, pointNumber: 0}])", chart)
