@@ -84,8 +84,9 @@ def description() -> Json:
 
 def _allow_other_spellings(fields: Json) -> None:
     """Adds what `codecs.tidied` accepts beyond a message's own types."""
-    number, text = {"type": "integer"}, {"type": "string"}
-    others = {
+    number: Json = {"type": "integer"}
+    text: Json = {"type": "string"}
+    others: dict[str, list[Json]] = {
         **{name: [number] for name in NAME_FIELDS},
         **{name: [number, {"const": ""}] for name in ("user", "order")},
         "eligible": [{"type": "array", "items": {"anyOf": [text, number]}}],
