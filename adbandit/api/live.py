@@ -5,7 +5,7 @@ import logging
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from adbandit.api.deciding import Deciding
 from adbandit.api.last_counts import LastCounts
@@ -19,6 +19,7 @@ from optimizer.services import Services
 from optimizer.serving.decider import Decider, why_refused
 from optimizer.serving.requests import refusals
 from optimizer.stream.topics import resume_topics
+from optimizer.worker.recovery import catalog_id
 
 logger = logging.getLogger(__name__)
 
@@ -132,9 +133,14 @@ class Live:
             raise Unavailable("The server is stopping") from None
 
     def _sync_catalog(self) -> None:
-        if not self.kafka.was_read:
-            resume_topics(self._services.log, self._services.topics)
-        self._services.catalog.sync()
+        services, is_first = self._services, not self.kafka.was_read
+        if is_first:
+            resume_topics(services.log, services.topics)
+        services.catalog.sync()
+        if is_first and not services.catalog.experiments:
+            # Only Redis can tell a first start from a topic that was recreated empty.
+            with suppress(Unavailable):
+                catalog_id(services, services.store, services.store.offsets().lineage.catalog)
 
     async def _read_counts(self) -> None:
         experiments, asked, self._asked = self.experiments.values(), self._named(self._asked), set()

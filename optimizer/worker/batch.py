@@ -17,7 +17,7 @@ from optimizer.encoding import encode
 from optimizer.errors import Unavailable, Unusable
 from optimizer.events.admit import admit
 from optimizer.events.codecs import decode, envelope_of
-from optimizer.events.messages import Event, Message, Rejection, Request
+from optimizer.events.messages import Event, Message, Outcome, Rejection, Request
 from optimizer.experiments.durations import format_duration
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
 from optimizer.limits import MAX_NAME_LENGTH, MAX_RECORD_BYTES
@@ -43,6 +43,8 @@ class Rules(NamedTuple):
     experiments: Mapping[str, Experiment]
     # By the source's name. A codec returns None for a record that is not ours.
     codecs: Mapping[str, Codec]
+    # As `Store.remembers`.
+    remembers: Callable[[bytes], list[bool]]
     # Epoch milliseconds. Ids from before this have been forgotten.
     remembers_from: int = 0
     # Given while ids may be remembered by other digests. It changes those digests in the origins.
@@ -58,7 +60,7 @@ class Asked:
 
 
 class Batch:
-    """Changes nothing, and comes out the same whether or not the batch before it has been committed."""
+    """Changes nothing. Unless it `has_old_outcomes`, it can be made before the batch ahead of it is committed."""
 
     def __init__(self, polled: Sequence[Records], cursors: Iterable[Cursor], rules: Rules, now_ms: int) -> None:
         self.polled, self.rules, self.now_ms = polled, rules, now_ms
@@ -73,6 +75,7 @@ class Batch:
         self.events: list[Event] = []
         # Whether newer definitions could change how a record was sorted.
         self.has_doubts = False
+        self.has_old_outcomes = False
         # The experiment's name, the part, the offset and the fate of each record that is set aside.
         self._set_aside: list[tuple[str | None, int, int, int]] = []
         places = [self._read(number) for number in range(len(self.parts))]
@@ -168,6 +171,7 @@ class Batch:
         own_times = np.maximum(times, created)
         too_old = self._too_old(origins, own_times, horizons, remembers_from)
         if too_old.any():
+            self._spare_outcomes_of_known_views(origins["id"], too_old)
             flat = [place for some in places for place in some]
             for number in np.flatnonzero(too_old).tolist():
                 problem = Unusable("too_old", _too_old_detail(int(horizons[number])))
@@ -204,6 +208,13 @@ class Batch:
         forgotten = (times + horizons < np.array(watermarks)[origins["partition"]] * 1000) | (times < remembers_from)
         too_old: Bools = forgotten & (origins["offset"] >= settled) & (origins["mark"]["source"] == 0)
         return too_old
+
+    def _spare_outcomes_of_known_views(self, ids: Array, too_old: Bools) -> None:
+        """A click from a wrong clock still counts: while its view is remembered, so is any earlier copy of it."""
+        is_outcome = np.array([isinstance(event, Outcome) for event in self.events])
+        if (old := np.flatnonzero(too_old & is_outcome)).size:
+            too_old[old] = ~(np.isin(ids[old], ids[~too_old & ~is_outcome]) | self.rules.remembers(ids[old].tobytes()))
+            self.has_old_outcomes = bool(too_old[old].any())
 
     def _fates(self, numbers: Mapping[str | None, int]) -> Column:
         origins = np.zeros(len(self._set_aside), ORIGIN)

@@ -38,14 +38,14 @@ class Learner:
         self._rejected = writer and TopicWriter(services.log, writer, services.topics.rejected)
         self._audiences: defaultdict[str, Audiences] = defaultdict(Audiences)
         self._overgrown: set[tuple[int, str]] = set()
-        self._rules, self._shards, self._old_digests_until = Rules({}, {}), 0, 0
+        self._rules, self._shards, self._old_digests_until = Rules({}, {}, store.remembers), 0, 0
         self._longest_horizon_ms, self._sources = UNCLAIMED.horizon_ms, self._catalog.sources
 
     def start(self, cursors: dict[Partition, Cursor], stored: StoredOffsets) -> None:
         self._sources = self._catalog.sources
         codecs = {name: source_codec(source, self._services.registry) for name, source in self._sources.items()}
         self.cursors, self._shards, self._old_digests_until = cursors, stored.shards, stored.lineage.old_digests_until
-        self._rules = Rules({}, codecs, stored.lineage.remembers_from)
+        self._rules = Rules({}, codecs, self._store.remembers, stored.lineage.remembers_from)
 
     def sort(self, polled: Sequence[Records], only: Experiment | None = None) -> Batch:
         """Safe to call in another thread while the batch before is being learned."""
@@ -62,7 +62,7 @@ class Learner:
         if batch.has_doubts or batch.events:
             self._catalog.sync()
         self.check_sources()
-        if batch.rules.experiments is not self._catalog.experiments:
+        if batch.rules.experiments is not self._catalog.experiments or batch.has_old_outcomes:
             batch = self.sort(batch.polled)
         if batch.rejections and self._rejected and self._writer:
             self._rejected.send([encode(rejection) for rejection in batch.rejections])

@@ -21,7 +21,7 @@ def reconcile(services: Services, store: Store, accept_loss: bool) -> Progress:
     """Give every partition offsets in the store that the log can serve, or stop and say what is lost."""
     progress = services.progress(store)
     lineage, losses = progress.stored.lineage, progress.losses()
-    catalog = _catalog_id(services, store, lineage.catalog, accept_loss)
+    catalog = catalog_id(services, store, lineage.catalog, accept_loss)
     if losses and not accept_loss:
         raise AdbanditError(
             f"{describe_losses(losses)} Nothing was skipped. To keep the counts so far and go on with what Kafka "
@@ -44,7 +44,7 @@ def reconcile(services: Services, store: Store, accept_loss: bool) -> Progress:
     return services.progress(store)
 
 
-def _catalog_id(services: Services, store: Store, known: str, accept_loss: bool) -> str:
+def catalog_id(services: Services, store: Store, known: str, accept_loss: bool = False) -> str:
     """Stops if the experiments' topic was made anew, until every experiment that has counts is defined again."""
     catalog = services.catalog
     assert catalog.partition is not None

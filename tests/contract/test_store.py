@@ -41,7 +41,7 @@ def commit(store, events=(), updates=(), at=NOW):
     shards = store.offsets().shards
     if not events:
         return store.commit([Commit(updates)] * shards)
-    batch = Batch([records], [Cursor(FIRST, (0,))], Rules({"ads": ADS}, {}), at * 1000)
+    batch = Batch([records], [Cursor(FIRST, (0,))], Rules({"ads": ADS}, {}, store.remembers), at * 1000)
     parts = (
         batch.packed.only(lambda origins, shard=shard: shard_of(origins, shards) == shard) for shard in range(shards)
     )

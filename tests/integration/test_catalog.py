@@ -77,7 +77,7 @@ def test_a_lost_topic_of_experiments_stops_workers_and_servers(ads, recreated):
         eventually(lambda: topic not in ads.admin().list_topics(timeout=30).topics)
         ads.administer("create_topics", [NewTopic(topic, 1, 1, config={"cleanup.policy": "compact"})])
     ads.send([impression(2, "a")])
-    running += [ads.worker()] if recreated else [ads.worker(), ads.server()]
+    running += [ads.worker(), ads.server()]
     for process in running:
         assert (process.wait(), f"{topic} was deleted" in process.output) == (1, True), process.output
     ads.apply(ads={"arms": ARMS})

@@ -15,6 +15,7 @@ import pytest
 
 from optimizer.adapters.redis.scripts import FORMAT
 from optimizer.adapters.redis.store import RedisStore
+from optimizer.counts.replica import Replica
 from optimizer.worker.migration import migrate
 from tests.support.cluster import click, impression
 from tests.support.rig import Rig
@@ -60,6 +61,10 @@ def write_fixture():
         rig.operations.pause("ads", "a")
         rig.operations.archive("shop")
         rig.send([*messy_traffic(60, now=rig.now_ms), TOTALS, b"junk", impression("shown", "b"), click("early")], 1)
+        rig.drain()
+        replica = Replica(rig.services.store)
+        replica.compact([(0, rig.services.catalog.experiments["ads"])])
+        rig.send([impression("after the snapshot", "b")])
         rig.drain()
         client, topics = redis.client(), {}
         assert client.keys("*:snapshot:*")

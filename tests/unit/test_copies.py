@@ -102,3 +102,16 @@ def test_a_second_click_with_another_value_is_noted():
     rig.drain()
     assert totals(rig, "duplicate") == (1, 1, 2)
     assert any("conversion" in notice for notice in rig.report()["notices"])
+
+
+def test_a_click_from_a_clock_that_is_days_slow_counts_once_for_a_view_that_is_remembered():
+    rig = Rig(ads={"arms": ["a"]})
+    long_ago = rig.now_ms
+    wait(rig, 72)
+    rig.send([impression(1, "a"), click(1, ts=long_ago), impression(2, "a")])
+    rig.drain()
+    rig.send([click(1, ts=long_ago), click(2, ts=long_ago), click("unknown", ts=long_ago)])
+    rig.drain()
+    assert totals(rig, "duplicate", "too_old") == (2, 2, 1, 1)
+    list(rebuild(rig.services, accept_loss=False))
+    assert totals(rig, "duplicate", "too_old") == (2, 2, 1, 1)
