@@ -75,7 +75,8 @@ class Sums(NamedTuple):
     def by_arm(self, row: Ints | Keys, rows: int, arms: int) -> Floats:
         """A dense table of (measures, rows, arms), given the row in which each of these belongs."""
         places = row.astype(np.int64) * arms + self.keys[ARM]
-        return np.array([np.bincount(places, amount, rows * arms) for amount in self.amounts]).reshape(6, rows, arms)
+        sums = [np.bincount(places, amount, rows * arms) for amount in self.amounts]
+        return np.array(sums, np.float64).reshape(6, rows, arms)
 
     def compacted(self) -> "Sums":
         """With one row for each distinct key, in the order of the keys."""
