@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: adbandit:0.1.0
+          image: adbandit:0.2.0
           args: [optimize, --metrics-host, 0.0.0.0, --metrics-port, "9464", --log-format, json]
           envFrom:
             - secretRef: {name: adbandit}
@@ -72,7 +72,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: adbandit:0.1.0
+          image: adbandit:0.2.0
           args: [serve, --host, 0.0.0.0, --port, "8000", --log-format, json]
           envFrom:
             - secretRef: {name: adbandit}
