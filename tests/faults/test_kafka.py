@@ -79,19 +79,19 @@ def test_a_partition_hours_behind_after_downtime_longer_than_the_window(ads):
 
 
 def test_a_click_waits_for_its_impression_and_an_old_one_becomes_an_orphan(ads):
+    def fates(name):
+        return {fate: count for fate, count in ads.report(name)["events"].items() if count}
+
     ads.apply(ads={"arms": ARMS, "window": "1h"}, brief={"arms": ARMS, "window": "1s", "grace": "1s"})
-    ads.send([click("gone", "brief")], partition=2)
-    eventually(lambda: ads.drain() and ads.report("brief")["events"]["orphan"] == 1)
     ads.send([click("early")], partition=0)
     ads.drain()
-    assert [{fate for fate, count in ads.report(name)["events"].items() if count} for name in ("ads", "brief")] == [
-        {"waiting"},
-        {"orphan"},
-    ]
+    assert fates("ads") == {"waiting": 1}
     ads.send([impression("early", "b")], partition=1)
     ads.drain()
     report = assert_exact(ads, ARMS)
-    assert (report["clicks"], report["events"]["waiting"]) == (1, 0)
+    assert (report["clicks"], fates("ads")) == (1, {})
+    ads.send([click("gone", "brief")], partition=2)
+    eventually(lambda: ads.drain() and fates("brief") == {"orphan": 1})
 
 
 @pytest.mark.parametrize("new_length", [4, 400])

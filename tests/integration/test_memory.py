@@ -5,27 +5,31 @@ import time
 
 import msgspec
 
+from optimizer.experiments.operations import Operations
 from tests.support.cluster import get, impression
 from tests.support.oracle import HOUR, MINUTE
+from tests.support.stored import services_of
 
 
 def metric(text, name):
     return float(re.search(rf"^{name} (\S+)$", text, re.MULTILINE)[1])
 
 
-def views(first, count):
-    return (msgspec.json.encode(impression(f"view-{number}", "a")) for number in range(first, first + count))
+def views(first, count, experiment="ads"):
+    return (msgspec.json.encode(impression(f"view-{n}", "a", experiment)) for n in range(first, first + count))
 
 
-def test_an_id_costs_at_most_32_bytes(ads_on_own_redis, own_redis):
+def test_an_id_costs_at_most_38_bytes(ads_on_own_redis, own_redis):
     ads = ads_on_own_redis
     empty = own_redis.client().info()["used_memory"]
     ads.send(views(0, 1_000_000))
     ads.drain("--kafka-client", "confluent")
     assert ads.report("ads")["impressions"] == 1_000_000
+    # Redis 8 counts the garbage that Lua has not yet collected.
+    own_redis.client().script_flush("SYNC")
     per_id = (own_redis.client().info()["used_memory"] - empty) / 1_000_000
     print(f"{per_id:.1f} bytes an id")
-    assert per_id <= 32
+    assert per_id <= 38
 
 
 def test_memory_stays_flat_over_ten_windows_with_an_idle_partition(ads_on_own_redis):
@@ -51,8 +55,12 @@ def test_memory_stays_flat_over_ten_windows_with_an_idle_partition(ads_on_own_re
 def test_a_backlog_of_many_windows_is_not_held_all_at_once(ads_on_own_redis, own_redis):
     ads = ads_on_own_redis
     start = int(time.time() * 1000) - 40 * HOUR
+    # A new experiment takes events of any age, and so has to remember them all.
+    with services_of(ads) as services:
+        services.clock = lambda: start / 1000
+        Operations(services).put("old", {"arms": ["a"], "grace": "15m"}, None)
     for period in range(120):
-        ads.send(views(period * 5000, 5000), timestamp=start + period * 20 * MINUTE)
+        ads.send(views(period * 5000, 5000, "old"), timestamp=start + period * 20 * MINUTE)
     redis = own_redis.client()
     for command in (["optimize", "--drain", "--metrics-port", 0], ["rebuild"]):
         running, peak = ads.start(*command), 0
@@ -60,6 +68,6 @@ def test_a_backlog_of_many_windows_is_not_held_all_at_once(ads_on_own_redis, own
             peak = max(peak, *(int(redis.hget(key, "ids") or 0) for key in redis.keys("*:table")), 0)
             time.sleep(0.05)
         assert running.wait() == 0, running.output
-        assert ads.report("ads")["impressions"] == 600_000
+        assert ads.report("old")["impressions"] == 600_000
         print(f"at most {peak:,} ids")
         assert 0 < peak < 200_000

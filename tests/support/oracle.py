@@ -98,7 +98,7 @@ class Oracle:
 
     def assert_equals(self, report):
         assert self.impressions, "the test sent nothing"
-        assert figures(report) == self.expected()
+        assert figures(report) == self.expected(), (report["events"], figures(report), self.expected())
 
     def assert_breakdowns(self, services, experiment="ads"):
         """By day, slot and audience, and by device where the experiment declares it."""

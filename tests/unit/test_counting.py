@@ -84,16 +84,18 @@ def test_a_files_records_count_once_however_much_later():
 
 
 def test_lift_leaves_out_impressions_with_no_group():
-    rig = Rig(ads={"arms": ["a"], "holdout": 0.1})
+    rig = Rig(ads={"arms": ["a"], "holdout": 1 / 3})
     rig.observe("a", 2000, 300, group="bandit")
     assert rig.report()["lift"] is None
     rig.observe("a", 1000, 100, group="holdout")
     rig.observe("a", 1000, 900)
     lift = rig.report()["lift"]
+    assert (lift["bandit_impressions"], lift["holdout_impressions"]) == (2000, 1000)
+    assert lift["estimate"] == pytest.approx(0.5)
+    # An interval that may be looked at any time is wider than the one for a single look, but not by much.
     error = 1.96 * np.sqrt(1 / 300 - 1 / 2000 + 1 / 100 - 1 / 1000)
-    assert [lift["low"], lift["estimate"], lift["high"]] == pytest.approx(
-        1.5 * np.exp([-error, 0, error]) - 1, abs=1e-4
-    )
+    assert error < np.log(1.5 / (1 + lift["low"])) == pytest.approx(np.log((1 + lift["high"]) / 1.5), abs=1e-3)
+    assert 1 + lift["high"] < 1.5 * np.exp(2 * error)
 
 
 def test_a_holdout_that_began_late_is_not_compared_with_better_times():

@@ -36,7 +36,7 @@ def test_only_the_docker_test_may_skip_in_ci(tmp_path, ci, summary):
     (tmp_path / "conftest.py").write_text(NOTHING_FETCHED)
     bare = {"CI": ci, "PATH": str(tmp_path), "PYTHONPATH": str(ROOT), "ADBANDIT_TEST_SERVERS": "local"}
     environment = os.environ | bare | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "-ra"]
+    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "-ra", "-W", "ignore::DeprecationWarning"]
     output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
     assert f" {summary} in " in output
     assert "install redis-server" in output
