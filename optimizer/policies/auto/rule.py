@@ -9,6 +9,8 @@ from optimizer.policies.base import normalised
 
 # No eligible ad has a share of exactly zero, so a log of the decisions can always be evaluated.
 LEAST_LOG_WEIGHT = -50
+# How quickly a share falls past the bar. Any large number does as well.
+SHARPNESS = 15
 
 
 def shares_of(beliefs: Beliefs, eligible: Bools, tuning: Tuning = FITTED) -> Floats:
@@ -21,7 +23,8 @@ def shares_of(beliefs: Beliefs, eligible: Bools, tuning: Tuning = FITTED) -> Flo
     trailing = gap * gap / (2 * variance)
     # More is at stake where the ad is little known and many clicks lie ahead, and less where many ads compete.
     stake = variance * (beliefs.horizon * eligible.sum(-1, keepdims=True) ** -tuning.crowding)
-    bar = tuning.bar_slope * np.log(tuning.least_stake + stake) - tuning.bar_offset
-    # An ad under the bar gets as much as the leader. Past the bar, its share falls quickly.
-    log_weight = np.minimum(tuning.sharpness * (bar - trailing), 0) * ~leads
+    bar = tuning.bar_slope * np.log(tuning.least_stake + stake) + tuning.bar_offset
+    # Promising ads are tested first, so the poor ones meet a strong leader and drop out early. Past the bar,
+    # an ad's share falls at once.
+    log_weight = np.minimum(-tuning.focus * trailing, SHARPNESS * (bar - trailing)) * ~leads
     return normalised(eligible * np.exp(np.maximum(log_weight, LEAST_LOG_WEIGHT)))
