@@ -67,6 +67,12 @@ class Fits:
                 zip(experiment.arms, self._replica.counts(experiment).totals.impressions.tolist(), strict=False)
             )
 
+    def would_serve(self, experiment: Experiment, requests: int) -> bool:
+        """Whether the fit would serve these requests whatever is learned first."""
+        if (fit := self.find(experiment)) is None or not fit.policy.uses_history:
+            return False
+        return not self._is_spent(self._kept[experiment.token], requests)
+
     def is_due(self, experiment: Experiment, requests: int, clicked: bool) -> bool:
         """Whether these requests deserve newer counts than the fit has."""
         if (fit := self.find(experiment)) is None:
@@ -74,7 +80,10 @@ class Fits:
         kept = self._kept[experiment.token]
         # Policies that read the history are too dear to renew for every click.
         kept.allowance = -1 if clicked and not fit.policy.uses_history else kept.allowance - requests
-        return fit.must_be_current or kept.allowance < 0 or abs(self._clock() - kept.checked_at) > MAX_AGE_S
+        return self._is_spent(kept, 0)
+
+    def _is_spent(self, kept: _Kept, requests: int) -> bool:
+        return kept.fit.must_be_current or kept.allowance < requests or abs(self._clock() - kept.checked_at) > MAX_AGE_S
 
     def renew(self, experiments: Iterable[Experiment]) -> list[Experiment]:
         """The most out of date first. Returns those for which there was no time."""

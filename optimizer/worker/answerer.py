@@ -41,6 +41,14 @@ class Answerer:
         unsure = [partition for partition, offset in self._stored.items() if offset > known[partition]]
         self._publish({partition: self._store.stored_decisions(partition) for partition in unsure})
 
+    def can_go_first(self, batch: Batch) -> bool:
+        """Whether the batch's decisions would be the same before it is learned as after."""
+        experiments, fits = self._catalog.experiments, self.decider.fits
+        if batch.has_doubts or batch.rules.experiments is not experiments:
+            return False
+        asked = batch.asked.items()
+        return not batch.events or all(fits.would_serve(experiments[name], len(own.requests)) for name, own in asked)
+
     def decide(self, batch: Batch, sync_catalog: Callable[[], None]) -> None:
         """Fills in the batch's decisions."""
         experiments = self._catalog.experiments

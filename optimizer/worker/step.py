@@ -92,32 +92,36 @@ class Worker:
             raise OutOfStep from None
 
     def _process(self, batch: Batch) -> StepResult:
-        learner, answerer = self._learner, self._answerer
-        # 1. Get the rejects acknowledged.
         self._sync_catalog()
-        batch = learner.settle(batch)
+        # Requests need not wait for learning that would not change their answers.
+        answers_first = bool(batch.asked) and batch.size < BACKLOG_RECORDS and self._answerer.can_go_first(batch)
+        answered = self._answer(batch) if answers_first else None
+        # 1. Get the rejects acknowledged.
+        batch = self._learner.settle(batch)
         if batch.size >= BACKLOG_RECORDS:
             self._reader.start()
-        outcomes = {"request": len(batch.request_times), "rejected": len(batch.rejections)}
-        # 2. Learn. Where there is nothing to learn, moving the offsets can wait until the answers are out.
-        learns_first = bool(batch.events or batch.rejections)
-        outcomes |= self._learn(batch) if learns_first else {}
+        # 2. Learn.
+        outcomes = self._learn(batch)
+        request_times, now = answered or self._answer(batch)
+        outcomes |= {"request": len(request_times), "rejected": len(batch.rejections)}
+        return StepResult(batch.size, now - batch.now_ms / 1000, outcomes, request_times, now)
+
+    def _answer(self, batch: Batch) -> tuple[list[int], float]:
+        """Returns when each request reached the log, and when they were answered."""
         # 3. Decide.
-        answerer.decide(batch, self._sync_catalog)
+        self._answerer.decide(batch, self._sync_catalog)
         # 4. Store the decisions.
-        answerer.store(batch)
+        self._answerer.store(batch)
         # 5. Publish them. Upkeep then commits the group's offsets.
-        answerer.publish(batch)
-        now = self._clock()
-        outcomes |= {} if learns_first else self._learn(batch)
-        return StepResult(batch.size, now - batch.now_ms / 1000, outcomes, batch.request_times, now)
+        self._answerer.publish(batch)
+        return batch.request_times, self._clock()
 
     def _learn(self, batch: Batch) -> dict[str, int]:
         if not self._keeper.has_state:
             return {}
         result = self._learner.learn(batch, self._answerer.take_pending())
         self._answerer.clicked.update(result.clicked)
-        return result.outcomes
+        return dict(result.outcomes)
 
     def _recover(self) -> None:
         services = self._services

@@ -4,7 +4,7 @@ import numpy as np
 
 from optimizer.counts.replica import Replica
 from optimizer.serving.fits import MAX_AGE_S, Fits
-from tests.support.cluster import impression
+from tests.support.cluster import impression, request
 from tests.support.rig import Rig
 
 
@@ -48,3 +48,19 @@ def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
     rig.now += 0.1
     assert kept.renew(experiments) == experiments[2:]
     assert [kept.current(experiment).policy.evidence.impressions.sum() for experiment in experiments] == [1, 1, 0]
+
+
+def test_requests_wait_for_learning_only_where_it_could_change_their_answers(monkeypatch):
+    def order(policy):
+        rig, calls = Rig(ads={"arms": ["a", "b"], "policy": policy}), []
+        rig.observe("a", 2000, 40)
+        rig.ask()
+        for name in ("commit", "answer"):
+            original = getattr(rig.services.store, name)
+            monkeypatch.setattr(rig.services.store, name, lambda *a, n=name, o=original: calls.append(n) or o(*a))
+        rig.send([impression("new", "a"), request("next")])
+        rig.drain()
+        assert rig.report()["impressions"] == 2001
+        return calls[:2]
+
+    assert (order("auto"), order("ucb")) == (["answer", "commit"], ["commit", "answer"])
