@@ -1,4 +1,4 @@
-"""The constants of `auto`, which were set by simulation. `python -m benchmarks.fit_auto` refits them.
+"""The constants of `auto`, which were chosen from simulations. `python -m benchmarks.fit_auto` searches for better.
 
 Time is measured in clicks and in the experiment's own life, so the same constants suit an hour and a year of traffic.
 """
