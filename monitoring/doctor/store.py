@@ -12,7 +12,7 @@ from optimizer.stream.health import StoreHealth, refuse_eviction
 
 NEARLY_FULL = 0.8
 # With its share of the ids that have expired but are not yet swept.
-BYTES_PER_ID = 38
+BYTES_PER_ID = 38 * 1.25
 # The current rate is that of the last hour, or of as much of it as has had traffic.
 LONGEST_SPAN_MS = 3_600_000
 SHORTEST_SPAN_MS = 10_000

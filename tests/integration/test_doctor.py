@@ -50,10 +50,10 @@ def test_memory_is_projected_from_the_current_rate(ads_on_own_redis, own_redis):
     # One a second for two hours, each to be remembered for 25 hours.
     ads.send(impression(second, "a", ts=now - second * 1000) for second in range(7200))
     ads.drain()
-    assert "At the current 1.0 impressions a second, ids will take 3 MiB in Redis." in ads.run("doctor").stdout
+    assert "At the current 1.0 impressions a second, ids will take 4 MiB in Redis." in ads.run("doctor").stdout
     ask(own_redis, "CONFIG", "SET", "maxmemory", "50mb")
     ads.apply(ads={"arms": ARMS, "grace": "20d"})
-    assert re.search(r"warning .* will take 59 MiB in Redis, which may use 50 MiB", ads.run("doctor").stdout)
+    assert re.search(r"warning .* will take 78 MiB in Redis, which may use 50 MiB", ads.run("doctor").stdout)
 
 
 def test_the_topics_of_checkpoints_and_sources(cluster):
