@@ -1,6 +1,8 @@
 """The experiments and sources, as recorded in their compacted topic."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import RLock
 from typing import TypeVar
@@ -26,6 +28,10 @@ from optimizer.stream.scan import partitions_of, scan
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+# A reset, a deletion or a change to a source returns only after this long. A worker that has read the topic
+# within it therefore knows of any that an event was sent after, and need not read it for every batch.
+NOTICE_S = 0.04
+
 
 class Catalog:
     """Follows the topic. Only its first partition is used, which gives all changes one order.
@@ -46,6 +52,7 @@ class Catalog:
         self._writer: Writer | None = None
         self._position = 0
         self._state = State()
+        self._read_at = -math.inf
 
     def sync(self) -> set[str]:
         """Read the topic to its end. Returns the keys of the revisions that took effect.
@@ -53,8 +60,9 @@ class Catalog:
         Raises `CatalogLost` if it is no longer the topic that was read before.
         """
         with self.lock:
-            partition, end = self._end()
+            started, (partition, end) = time.monotonic(), self._end()
             if partition == self.partition and end == self._position:
+                self._read_at = started
                 return set()
             # Read first, so that an outage part way leaves the state as it was.
             records = list(self._read(partition, self._position, end))
@@ -63,8 +71,13 @@ class Catalog:
             experiments = {record.experiment for record in winners if not isinstance(record, SourceRevision)}
             self.sources = _updated(self.sources, sources, self._state.source)
             self.experiments = _updated(self.experiments, experiments, self._state.experiment)
-            self.partition, self._position = partition, end
+            self.partition, self._position, self._read_at = partition, end, started
             return {record.key for record in winners if isinstance(record, Revision)}
+
+    def sync_for_events(self) -> None:
+        """Call it after reading events, and before counting them."""
+        if time.monotonic() - self._read_at >= NOTICE_S:
+            self.sync()
 
     def require(self, name: str) -> Experiment:
         experiments = self.experiments
@@ -108,6 +121,8 @@ class Catalog:
             for key in deleted_keys:
                 self._writer.send(partition, [None], key.encode())
             self._writer.flush()
+            if any(map(_needs_notice, records)):
+                time.sleep(NOTICE_S)
 
     def close(self) -> None:
         for client in (self._reader, self._writer):
@@ -149,3 +164,7 @@ def _updated(current: dict[str, T], names: set[str], build: Callable[[str], T | 
         else:
             updated[name] = built
     return updated
+
+
+def _needs_notice(record: Revision | Retired) -> bool:
+    return isinstance(record, SourceRevision) or (isinstance(record, ExperimentRevision) and record.generation > 0)

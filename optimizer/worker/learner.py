@@ -58,9 +58,11 @@ class Learner:
 
     def settle(self, batch: Batch) -> Batch:
         """Bring a batch up to date with the definitions, and get its rejects acknowledged."""
-        # An event that follows a reset must not be counted for the generation that the reset ends.
-        if batch.has_doubts or batch.events:
+        if batch.has_doubts:
             self._catalog.sync()
+        elif batch.events:
+            # An event that follows a reset must not be counted for the generation that the reset ends.
+            self._catalog.sync_for_events()
         self.check_sources()
         if batch.rules.experiments is not self._catalog.experiments or batch.has_old_outcomes:
             batch = self.sort(batch.polled)
