@@ -5,9 +5,13 @@ import hashlib
 import os
 import re
 import shutil
+import ssl
 import subprocess
 from functools import cache
 from pathlib import Path
+
+from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
+from cryptography.x509 import load_der_x509_certificate
 
 ROOT = Path(__file__).resolve().parents[3]
 CACHE = ROOT / ".cache"
@@ -75,9 +79,20 @@ def fetched_jars(pom):
             "maven.repo.local": CACHE / "maven",
         }
         command += [f"-D{name}={value}" for name, value in options.items()]
+        if Path(java()).is_relative_to(CACHE):
+            command.append(f"-Djavax.net.ssl.trustStore={_trust_store()}")
         path = f"{Path(java()).parent}{os.pathsep}{os.environ['PATH']}"
         _fetch_once(jars, command, "Maven could not fetch Kafka's jars", {"PATH": path})
     return jars
+
+
+def _trust_store():
+    """The certificates that this machine trusts. A fetched Java brings its own list, which lacks a company's proxy."""
+    trusted = map(load_der_x509_certificate, ssl.create_default_context().get_ca_certs(binary_form=True))
+    named = [pkcs12.PKCS12Certificate(certificate, b"%d" % number) for number, certificate in enumerate(trusted)]
+    path = CACHE / f"trusted-{os.getpid()}.p12"
+    path.write_bytes(pkcs12.serialize_java_truststore(named, NoEncryption()))
+    return path
 
 
 def _fetch_once(target, command, advice, settings):
