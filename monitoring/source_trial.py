@@ -92,7 +92,7 @@ def _read(
 ) -> Iterator[Reading]:
     read_record = record_reader(mapping.source, services.registry)
     for records in batches:
-        for offset, time, value in zip(records.offsets, records.times, records.values, strict=True):
+        for offset, time, value in zip(records.offsets, records.times.tolist(), records.values, strict=True):
             origin, record = f"{records.partition}@{offset}", None
             try:
                 record = read_record(value) if value else None

@@ -55,8 +55,8 @@ class WorkerMetrics(Collector):
         for outcome, count in result.outcomes.items():
             if count:
                 self._events[outcome].inc(count)
-        if result.request_times:
-            waits = np.maximum(result.committed_at * 1000 - np.array(result.request_times), 0)
+        if len(result.request_times):
+            waits = np.maximum(result.committed_at * 1000 - result.request_times, 0)
             self._latencies += np.bincount(_BUCKETS_MS.searchsorted(waits), minlength=len(self._latencies))
             self._latency_sum += float(waits.sum()) / 1000
 

@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from optimizer.errors import OutOfStep, Unavailable
 from optimizer.stream.ports import Clock, Partition, Records
 
@@ -120,7 +122,7 @@ class _Reader:
             if offsets := range(position, min(stored.end, position + limit)):
                 span = slice(offsets.start - stored.start, offsets.stop - stored.start)
                 keys = stored.keys[span] if self._with_keys else ()
-                taken.append(Records(partition, list(offsets), stored.times[span], stored.values[span], keys))
+                taken.append(Records(partition, offsets, np.array(stored.times[span]), stored.values[span], keys))
                 self._positions[partition] = offsets.stop
                 limit -= len(offsets)
         return taken

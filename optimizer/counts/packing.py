@@ -40,6 +40,11 @@ class Column(NamedTuple):
     def take(self, rows: Ints) -> "Column":
         return Column(self.origins.take(rows), self.events.take(rows))
 
+    def only(self, wanted: Callable[[Array], Bools]) -> "Column":
+        if not len(self.origins) or (chosen := wanted(self.origins)).all():
+            return self
+        return self.take(chosen.nonzero()[0])
+
 
 class Packed(NamedTuple):
     impressions: Column  # of IMPRESSION
@@ -49,7 +54,7 @@ class Packed(NamedTuple):
 
     def only(self, wanted: Callable[[Array], Bools]) -> "Packed":
         """`wanted` takes origins."""
-        return Packed._make(column.take(np.flatnonzero(wanted(column.origins))) for column in self)
+        return Packed._make(column.only(wanted) for column in self)
 
 
 def expiry_step(horizon_ms: Any) -> Any:
@@ -80,13 +85,12 @@ class Packer:
         self.names: dict[int, ValueNames] = {}
 
     def pack(self, events: list[Event], origins: Array, times: Ints, expiries: Ints, fates: Column) -> Packed:
-        types = list(map(type, events))
-        kinds = np.fromiter(map(_TYPE_NUMBERS.__getitem__, types), np.int64, len(types))
+        kinds = np.frombuffer(bytes([_TYPE_NUMBERS[type(event)] for event in events]), np.uint8)
         columns = []
         packers: tuple[Callable[..., Array], ...] = self._impressions, self._outcomes, self._totals
         for number, (pack, layout) in enumerate(zip(packers, (IMPRESSION, OUTCOME, ROW), strict=True)):
-            chosen = kinds == number
-            some, where = list(compress(events, chosen.tolist())), origins.compress(chosen)
+            chosen = (kinds == number).nonzero()[0]
+            some, where = [events[place] for place in chosen.tolist()], origins.take(chosen)
             columns.append(
                 Column(where, pack(some, where, times[chosen], expiries[chosen]) if some else np.zeros(0, layout))
             )
@@ -95,7 +99,7 @@ class Packer:
     def _impressions(self, events: list[Impression], origins: Array, times: Ints, expiries: Ints) -> Array:
         packed = self._entries(IMPRESSION, State.VIEW, origins, expiries)
         view, cell = packed["view"], packed["view"]["cell"]
-        groups = np.fromiter(map(_GROUP_NUMBERS.__getitem__, map(attrgetter("group"), events)), np.uint32, len(events))
+        groups = np.frombuffer(bytes([_GROUP_NUMBERS[event.group] for event in events]), np.uint8)
         # With no user, each view is a user of its own.
         lots = (packed["id"] >> 40) % LOTS
         for place, user in _given(events, "user"):
@@ -143,7 +147,7 @@ class Packer:
         return packed
 
     def _view(self, view: Array, events: Sequence[Impression | Totals], origins: Array, times: Ints) -> None:
-        view["arm"] = np.fromiter(map(_arm_code, map(attrgetter("arm"), events)), np.uint32, len(events)) << GROUP_BITS
+        view["arm"] = np.fromiter(map(_arm_code, [event.arm for event in events]), np.uint32, len(events)) << GROUP_BITS
         view["shown"] = times << LOT_BITS
         for number, experiment in enumerate(self._experiments):
             if experiment.features and (places := np.flatnonzero(origins["experiment"] == number)).size:
@@ -167,7 +171,7 @@ def source_digest(source: str) -> int:
 
 def identify(events: Sequence[Event], origins: Array) -> None:
     """Fills in each event's digest, and its mark if it is from a file."""
-    origins["id"] = digests(map(attrgetter("id"), events), len(events))
+    origins["id"] = digests([event.id for event in events], len(events))
     if given := _given(events, "source"):
         places, sources = map(list, zip(*given, strict=True))
         digest_of = {source: source_digest(source) for source in set(sources)}

@@ -1,6 +1,6 @@
 """Turns the bytes of one of adbandit's own messages into a message, or says why it cannot."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -15,10 +15,13 @@ from optimizer.experiments.names import composed, spelling
 from optimizer.limits import MAX_RECORD_BYTES
 
 M = TypeVar("M", bound=Message)
+T = TypeVar("T")
 Experiments = Mapping[str, Experiment]
 NO_EXPERIMENTS: Experiments = {}
 NAME_FIELDS = ("experiment", "id", "arm", "user", "order")
 _BACKSLASH = ord("\\")
+# Records are decoded this many at a time. One that needs care slows down only those.
+_RUN = 256
 
 
 class Codec(Generic[M]):
@@ -40,9 +43,23 @@ class Codec(Generic[M]):
             message = self._decode_untidy(value)
         except DECODE_ERRORS as error:
             raise explain(error) from None
-        if not value.isascii() or _BACKSLASH in value:
+        if not _is_plain(value):
             respell(message, experiments)
         return message
+
+    def decode_all(self, values: Sequence[bytes | None], experiments: Experiments) -> list[M | Unusable]:
+        messages: list[M | Unusable] = []
+        for first in range(0, len(values), _RUN):
+            run = values[first : first + _RUN]
+            messages += self._decode_if_clean(run) or decode_each(self.decode, run, experiments)
+        return messages
+
+    def _decode_if_clean(self, values: Sequence[Any]) -> list[M] | None:
+        # A record with no value raises TypeError.
+        with suppress(TypeError, *DECODE_ERRORS):
+            if max(map(len, values)) <= MAX_RECORD_BYTES and _is_plain(b"".join(values)):
+                return list(map(self._decode_clean, values))
+        return None
 
     def _decode_untidy(self, value: bytes) -> M:
         try:
@@ -53,7 +70,27 @@ class Codec(Generic[M]):
         return message
 
 
-decode = Codec[Message](Message).decode
+_MESSAGES = Codec[Message](Message)
+decode, decode_all = _MESSAGES.decode, _MESSAGES.decode_all
+
+
+def decode_each(
+    decode: Callable[[bytes | None, Experiments], T], values: Sequence[bytes | None], experiments: Experiments
+) -> list[T | Unusable]:
+    """The problem with a record stands in its message's place."""
+    messages: list[T | Unusable] = []
+    for value in values:
+        try:
+            messages.append(decode(value, experiments))
+        except Unusable as problem:
+            # A copy, because its traceback would keep all these messages until the next garbage collection.
+            messages.append(Unusable(problem.reason, problem.detail, problem.record))
+    return messages
+
+
+def _is_plain(json: bytes) -> bool:
+    """Whether every text in it is ASCII, and so has only one Unicode form."""
+    return json.isascii() and _BACKSLASH not in json
 
 
 def tidied(fields: dict[str, Any]) -> dict[str, Any]:

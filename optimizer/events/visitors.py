@@ -14,6 +14,8 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.limits import MAX_FEATURES
 
 LOTS = 32
+# Few enough to stay in the processor's cache while each feature is read from them in turn.
+_CONTEXTS_AT_ONCE = 500
 
 # Visitors who are alike in all that the counts know. Zero means unknown or unrestricted in every field.
 #   slot      the place on the page, from 1
@@ -66,17 +68,26 @@ def value_code(feature: str, text: str) -> int:
 def context_codes(experiment: Experiment, contexts: Sequence[Context | None]) -> tuple[NDArray[np.uint32], ValueNames]:
     """A row of `CELL["context"]` for each context, and the names of the values in them."""
     codes, names = np.zeros((len(contexts), MAX_FEATURES), np.uint32), ValueNames()
-    given = [context or {} for context in contexts] if experiment.features else []
-    for place, feature in enumerate(experiment.features):
-        if feature is None:
-            continue
-        values = [context.get(feature) for context in given]
-        distinct = set(values)
-        # Python takes True for 1 and False for 0, so those need telling apart first.
-        if not distinct.isdisjoint((0, 1)):
-            values = [value_text(value) if value is True or value is False else value for value in values]
-            distinct = set(values)
-        code_of = {value: value_code(feature, value_text(value)) for value in distinct}
-        names |= {code: (feature, value_text(value)) for value, code in code_of.items() if code}
-        codes[:, place] = np.fromiter(map(code_of.__getitem__, values), np.uint32, len(values))
+    features = [(place, _Codes(feature, names)) for place, feature in enumerate(experiment.features) if feature]
+    for first in range(0, len(contexts), _CONTEXTS_AT_ONCE):
+        given = [context or {} for context in contexts[first : first + _CONTEXTS_AT_ONCE]]
+        for place, code_of in features:
+            values = map(dict.get, given, repeat(code_of.feature))
+            codes[first : first + len(given), place] = np.fromiter(map(code_of.__getitem__, values), np.uint32)
     return codes, names
+
+
+class _Codes(dict[object, int]):
+    """One feature's `value_code`s by value, each worked out when it is first asked for and then added to `names`."""
+
+    def __init__(self, feature: str, names: ValueNames) -> None:
+        self.feature, self._names = feature, names
+
+    def __missing__(self, value: str | int | bool | None) -> int:
+        # As keys, True is 1 and False is 0, so these four are kept by how they are written.
+        key = (repr(value),) if value in (0, 1) else value
+        if key not in self:
+            text = value_text(value)
+            if code := self.setdefault(key, value_code(self.feature, text)):
+                self._names[code] = self.feature, text
+        return self[key]

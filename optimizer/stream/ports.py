@@ -7,6 +7,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from optimizer.arrays import Ints
+
 # Returns epoch seconds.
 Clock = Callable[[], float]
 
@@ -29,11 +33,15 @@ class Records:
     """One partition's records, in order and never empty. Offsets may have gaps."""
 
     partition: Partition
-    offsets: list[int]
-    times: list[int]
+    offsets: Sequence[int]
+    times: Ints
     values: list[bytes | None]
     # Empty unless the reader was asked for keys.
     keys: Sequence[bytes | None] = ()
+
+    def offsets_at(self, places: Ints) -> Ints:
+        offsets = self.offsets
+        return places + offsets[0] if isinstance(offsets, range) else np.array(offsets, np.int64)[places]
 
     def cut(self, start: int, stop: int) -> "Records":
         """By place in the lists, not by offset."""

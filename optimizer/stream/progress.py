@@ -107,4 +107,4 @@ def next_record_time(log: Log, partition: Partition, offset: int) -> int | None:
     """Of the first record from this offset on."""
     with closing(log.reader()) as reader:
         following = next(scan(reader, {in_log(partition): offset}, log.ends([in_log(partition)])), None)
-    return following.times[0] if following else None
+    return int(following.times[0]) if following else None

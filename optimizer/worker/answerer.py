@@ -1,7 +1,7 @@
 """The half of the step that answers requests: it decides, stores the decisions, and publishes them."""
 
-from collections.abc import Callable, Iterable, Mapping
-from itertools import repeat
+from collections.abc import Callable, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -116,9 +116,6 @@ class Answerer:
 
 
 def _deliver(asked: Asked, decisions: list[Decision]) -> None:
-    outboxes: Iterable[list[bytes]] = asked.outboxes
-    if len(decisions) > len(asked.requests):
-        pairs = zip(asked.outboxes, asked.requests, strict=True)
-        outboxes = (outbox for own, request in pairs for outbox in repeat(own, request.slots or 1))
-    for outbox, decision in zip(outboxes, map(encode, decisions), strict=True):
-        outbox.append(decision)
+    encoded, requests, has_slots = map(encode, decisions), iter(asked.requests), len(decisions) > len(asked.requests)
+    for outbox, count in asked.outboxes:
+        outbox += islice(encoded, sum(r.slots or 1 for r in islice(requests, count)) if has_slots else count)

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +15,19 @@ from optimizer.counts.rows import Fate
 from optimizer.encoding import encode
 from optimizer.errors import Unavailable, Unusable
 from optimizer.events.admit import admit
-from optimizer.events.codecs import decode, envelope_of
+from optimizer.events.codecs import decode_all, decode_each, envelope_of
 from optimizer.events.messages import Event, Message, Outcome, Rejection, Request
-from optimizer.experiments.durations import format_duration
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
 from optimizer.limits import MAX_NAME_LENGTH, MAX_RECORD_BYTES
 from optimizer.serving.requests import refusal
 from optimizer.stream.ports import Partition, Records
 from optimizer.stream.progress import in_log
 from optimizer.worker.cursor import Cursor
+from optimizer.worker.too_old import too_old, watermark_of, with_known_views
 
 Codec = Callable[[bytes | None, Mapping[str, Experiment]], Message | None]
+
+_NO_NUMBERS = np.zeros(0, np.int64)
 
 
 class SourceAway(Unavailable):
@@ -53,10 +54,11 @@ class Rules(NamedTuple):
 
 @dataclass(slots=True)
 class Asked:
-    """One experiment's requests, and for each the list of its partition's decisions."""
+    """One experiment's requests."""
 
     requests: list[Request] = field(default_factory=list)
-    outboxes: list[list[bytes]] = field(default_factory=list)
+    # For each partition that they came from in turn: the list of its decisions, and how many requests are its own.
+    outboxes: list[tuple[list[bytes], int]] = field(default_factory=list)
 
 
 class Batch:
@@ -70,7 +72,6 @@ class Batch:
         self.parts = [(c, records) for c in cursors if (records := by_partition.get(in_log(c.partition)))]
         self.asked: defaultdict[str, Asked] = defaultdict(Asked)
         self.decisions: dict[Partition, list[bytes]] = {}
-        self.request_times: list[int] = []
         self.rejections: list[Rejection] = []
         self.events: list[Event] = []
         # Whether newer definitions could change how a record was sorted.
@@ -79,48 +80,58 @@ class Batch:
         # The experiment's name, the part, the offset and the fate of each record that is set aside.
         self._set_aside: list[tuple[str | None, int, int, int]] = []
         places = [self._read(number) for number in range(len(self.parts))]
+        self.request_times = self._times_at([asking for _, asking in places])
         self.has_doubts |= not self.asked.keys() <= rules.experiments.keys()
-        self._pack(places)
+        self._pack([admitted for admitted, _ in places])
 
     @property
     def ends(self) -> dict[Partition, int]:
         return {cursor.partition: records.offsets[-1] + 1 for cursor, records in self.parts}
 
-    def _read(self, part: int) -> list[int]:
-        """Returns the places in the records of the events that it admitted."""
+    def _read(self, part: int) -> tuple[Ints, Ints]:
+        """Returns the places in the records of the events that it admitted, and of the requests to answer."""
         cursor, records = self.parts[part]
-        offsets, times, places = records.offsets, records.times, list[int]()
-        outbox = self.decisions.setdefault(cursor.partition, [])
+        offsets, outbox = records.offsets, self.decisions.setdefault(cursor.partition, [])
         learn_from = bisect_left(offsets, min(cursor.learned)) if cursor.learned else len(offsets)
         answer_from = len(offsets) if cursor.answered is None else bisect_left(offsets, cursor.answered)
-        codec = self.rules.codecs[cursor.partition.source] if cursor.partition.source else decode
-        experiments, asked, events, request_times = self.rules.experiments, self.asked, self.events, self.request_times
-        now_ms, rejected_before, first = self.now_ms, cursor.rejected_before, min(learn_from, answer_from)
-        for place, value in enumerate(records.values[first:], first):
-            message = None
-            try:
-                message = codec(value, experiments)
-                if type(message) is Request:
-                    if place >= answer_from:
-                        waiting = asked[message.experiment]
-                        waiting.requests.append(message)
-                        waiting.outboxes.append(outbox)
-                        request_times.append(times[place])
-                elif place >= learn_from:
-                    if message is None or (rejected_before and offsets[place] in rejected_before):
-                        self._set_aside_again(part, offsets[place])
-                    else:
-                        admit(message, experiments, times[place], now_ms)  # type: ignore[arg-type]
-                        events.append(message)  # type: ignore[arg-type]
-                        places.append(place)
-            except Unusable as problem:
+        first = min(learn_from, answer_from)
+        messages: list[Any] = [None] * first + self._decode(cursor.partition.source, records.values[first:])
+        is_request = np.frombuffer(bytes([type(message) is Request for message in messages]), np.bool_)
+        asking = answer_from + is_request[answer_from:].nonzero()[0]
+        for name, requests in _by_experiment([messages[place] for place in asking.tolist()]).items():
+            self.asked[name].requests += requests
+            self.asked[name].outboxes.append((outbox, len(requests)))
+
+        others, admitted = first + (~is_request[first:]).nonzero()[0], []
+        experiments, events, now_ms, rejected = self.rules.experiments, self.events, self.now_ms, cursor.rejected_before
+        for place, time in zip(others.tolist(), records.times[others].tolist(), strict=True):
+            message = messages[place]
+            if type(message) is Unusable:
                 if place >= answer_from:
-                    outbox += _refusals(value, experiments)
+                    outbox += _refusals(records.values[place], experiments)
                 if place >= learn_from:
+                    self._reject(part, place, message, None)
+            elif place < learn_from:
+                continue
+            elif message is None or (rejected and offsets[place] in rejected):
+                self._set_aside_again(part, offsets[place])
+            else:
+                try:
+                    admit(message, experiments, time, now_ms)
+                except Unusable as problem:
                     self._reject(part, place, problem, message)
-            except Unavailable as error:
-                raise SourceAway(cursor.partition.source, error) from None
-        return places
+                else:
+                    events.append(message)
+                    admitted.append(place)
+        return np.array(admitted, np.int64), asking
+
+    def _decode(self, source: str, values: Sequence[bytes | None]) -> list[Any]:
+        if not source:
+            return decode_all(values, self.rules.experiments)
+        try:
+            return decode_each(self.rules.codecs[source], values, self.rules.experiments)
+        except Unavailable as error:
+            raise SourceAway(source, error) from None
 
     def _set_aside_again(self, part: int, offset: int) -> None:
         """As it was rejected before, or else as skipped."""
@@ -145,51 +156,47 @@ class Batch:
         kept = (problem.record or (message and encode(message)) or None) if partition.source else value
         name = envelope_of(kept, self.rules.experiments).experiment
         owner = name if isinstance(name, str) and name in self.rules.experiments else None
-        origin = partition.topic, partition.topic_id, partition.number, offset, records.times[place]
+        origin = partition.topic, partition.topic_id, partition.number, offset, int(records.times[place])
         record = len(value or b""), kept and kept[:MAX_RECORD_BYTES]
         self.rejections.append(Rejection(problem.reason, problem.detail, owner, *origin, *record, partition.source))
         self._set_aside.append((owner, part, offset, Fate.TOO_OLD if problem.reason == "too_old" else Fate.REJECTED))
         return None
 
-    def _pack(self, places: list[list[int]]) -> None:
+    def _pack(self, places: Sequence[Ints]) -> None:
         events, origins = self.events, np.zeros(len(self.events), ORIGIN)
         origins["event"] = np.arange(len(events))
-        origins["partition"] = np.repeat(np.arange(len(places)), list(map(len, places)))
-        origins["offset"] = self._of_records("offsets", places)
+        origins["partition"] = np.arange(len(places)).repeat(list(map(len, places)))
+        origins["offset"] = _joined(r.offsets_at(some) for (_, r), some in zip(self.parts, places, strict=True))
         identify(events, origins)
         if self.rules.find_old_digests:
             self.rules.find_old_digests(events, origins)
-        names = list(map(attrgetter("experiment"), events))
+        names = [event.experiment for event in events]
         named = {*names, *(name for name, *_ in self._set_aside)}
         # Last, so that a click that names no experiment comes after the impressions of its batch.
         self.experiments = [*filter(None, map(self.rules.experiments.get, filter(None, named))), UNCLAIMED]
         numbers = {experiment.name or None: number for number, experiment in enumerate(self.experiments)}
-        origins["experiment"] = np.fromiter(map(numbers.__getitem__, names), np.int64, len(events))
+        if len(named) > 1:
+            origins["experiment"] = np.fromiter(map(numbers.__getitem__, names), np.int64, len(events))
 
-        times = np.fromiter(map(attrgetter("ts"), events), np.int64, len(events))
-        created, horizons, remembers_from = self._lifetimes(None in names)[:, origins["experiment"]]
+        times = np.fromiter([event.ts for event in events], np.int64, len(events))
+        created, horizons, remembers_from = self._lifetimes(None in named).take(origins["experiment"], 1)
         own_times = np.maximum(times, created)
-        too_old = self._too_old(origins, own_times, horizons, remembers_from)
-        if too_old.any():
-            self._spare_outcomes_of_known_views(origins["id"], too_old)
-            flat = [place for some in places for place in some]
-            for number in np.flatnonzero(too_old).tolist():
-                problem = Unusable("too_old", _too_old_detail(int(horizons[number])))
-                self._reject(int(origins["partition"][number]), flat[number], problem, events[number])
-        arrived = np.minimum(self._of_records("times", places), self.now_ms)
-        expiries = expiry_after(np.maximum(own_times, arrived), horizons)
+        expiries = expiry_after(np.maximum(own_times, np.minimum(self._times_at(places), self.now_ms)), horizons)
+        if (old := self._too_old(origins, own_times, horizons, remembers_from)).any():
+            flat = _joined(places).tolist()
+            for number in np.flatnonzero(old).tolist():
+                part = int(origins["partition"][number])
+                self._reject(part, flat[number], too_old(int(horizons[number])), events[number])
+            events = list(compress(events, (~old).tolist()))
+            origins, times, expiries = origins[~old], times[~old], expiries[~old]
 
-        packer, kept = Packer(self.experiments), ~too_old
-        admitted = list(compress(events, kept.tolist())), origins.compress(kept), times[kept], expiries[kept]
-        self.packed, self.names = packer.pack(*admitted, self._fates(numbers)), packer.names
+        packer = Packer(self.experiments)
+        self.packed, self.names = packer.pack(events, origins, times, expiries, self._fates(numbers)), packer.names
         if any(experiment.first_offsets for experiment in self.experiments):
             self.packed = self.packed.only(self._is_of_this_generation)
 
-    def _of_records(self, column: str, places: list[list[int]]) -> Ints:
-        values = [getattr(records, column) for _, records in self.parts]
-        return np.array(
-            [some[place] for some, wanted in zip(values, places, strict=True) for place in wanted], np.int64
-        )
+    def _times_at(self, places: Sequence[Ints]) -> Ints:
+        return _joined(records.times[some] for (_, records), some in zip(self.parts, places, strict=True))
 
     def _lifetimes(self, with_unclaimed: bool) -> Ints:
         """Each experiment's time of creation, its horizon, and the time from which its ids are remembered."""
@@ -206,15 +213,12 @@ class Batch:
         watermarks = [max(c.watermark, watermark_of(records.times, self.now_ms)) for c, records in self.parts]
         settled = np.array([cursor.settled for cursor, _ in self.parts])[origins["partition"]]
         forgotten = (times + horizons < np.array(watermarks)[origins["partition"]] * 1000) | (times < remembers_from)
-        too_old: Bools = forgotten & (origins["offset"] >= settled) & (origins["mark"]["source"] == 0)
-        return too_old
-
-    def _spare_outcomes_of_known_views(self, ids: Array, too_old: Bools) -> None:
-        """A click from a wrong clock still counts: while its view is remembered, so is any earlier copy of it."""
-        is_outcome = np.array([isinstance(event, Outcome) for event in self.events])
-        if (old := np.flatnonzero(too_old & is_outcome)).size:
-            too_old[old] = ~(np.isin(ids[old], ids[~too_old & ~is_outcome]) | self.rules.remembers(ids[old].tobytes()))
-            self.has_old_outcomes = bool(too_old[old].any())
+        old: Bools = forgotten & (origins["offset"] >= settled) & (origins["mark"]["source"] == 0)
+        if old.any():
+            is_outcome = np.array([isinstance(event, Outcome) for event in self.events])
+            old &= ~with_known_views(origins["id"], old, is_outcome, self.rules.remembers)
+            self.has_old_outcomes = bool((old & is_outcome).any())
+        return old
 
     def _fates(self, numbers: Mapping[str | None, int]) -> Column:
         origins = np.zeros(len(self._set_aside), ORIGIN)
@@ -231,17 +235,18 @@ class Batch:
         return current
 
 
-def watermark_of(times: Sequence[int], now_ms: int) -> int:
-    """The oldest of the times, so that one wrong timestamp cannot move it ahead."""
-    oldest = min(times)
-    return oldest // 1000 if oldest <= now_ms else 0
+def _by_experiment(requests: list[Request]) -> Mapping[str, list[Request]]:
+    names = [request.experiment for request in requests]
+    if not names or names.count(names[0]) == len(names):
+        return dict.fromkeys(names[:1], requests)
+    grouped = defaultdict(list)
+    for name, request in zip(names, requests, strict=True):
+        grouped[name].append(request)
+    return grouped
 
 
-def _too_old_detail(horizon_ms: int) -> str:
-    return (
-        f"It is from before the ids that are remembered (for {format_duration(horizon_ms)} at most), "
-        "so it may be a copy of an event that was counted"
-    )
+def _joined(parts: Iterable[Ints]) -> Ints:
+    return np.concatenate([_NO_NUMBERS, *parts])
 
 
 def _refusals(value: bytes | None, experiments: Mapping[str, Experiment]) -> list[bytes]:

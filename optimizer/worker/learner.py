@@ -20,8 +20,9 @@ from optimizer.services import Services
 from optimizer.stream.ports import Partition, Records, Writer
 from optimizer.stream.store import Commit, CommitResult, Events, Mode, OffsetUpdate, Store, StoredOffsets
 from optimizer.stream.topic_writer import TopicWriter
-from optimizer.worker.batch import Batch, Rules, watermark_of
+from optimizer.worker.batch import Batch, Rules
 from optimizer.worker.cursor import Cursor
+from optimizer.worker.too_old import watermark_of
 
 IDS_PER_SWEEP = 5000
 # A pass starts once a fifth of the ids have expired, so it must look at five for each one that a batch adds.

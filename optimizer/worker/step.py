@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from optimizer.arrays import Ints
 from optimizer.errors import OutOfStep, Unavailable
 from optimizer.services import Services
 from optimizer.stream.health import refuse_eviction
@@ -35,7 +36,7 @@ class StepResult:
     seconds: float = 0
     outcomes: dict[str, int] = field(default_factory=dict)
     # When each answered request reached the log, in epoch milliseconds.
-    request_times: list[int] = field(default_factory=list)
+    request_times: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     # When the step's commits were done, in epoch seconds. None if it made none.
     committed_at: float | None = None
     lag: dict[Partition, int] | None = None
@@ -106,7 +107,7 @@ class Worker:
         outcomes |= {"request": len(request_times), "rejected": len(batch.rejections)}
         return StepResult(batch.size, now - batch.now_ms / 1000, outcomes, request_times, now)
 
-    def _answer(self, batch: Batch) -> tuple[list[int], float]:
+    def _answer(self, batch: Batch) -> tuple[Ints, float]:
         """Returns when each request reached the log, and when they were answered."""
         # 3. Decide.
         self._answerer.decide(batch, self._sync_catalog)

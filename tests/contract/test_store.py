@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from optimizer.adapters.redis.store import RedisStore
@@ -37,7 +38,7 @@ def store(request, namespace, monkeypatch):
 
 
 def commit(store, events=(), updates=(), at=NOW):
-    records = Records(FIRST, list(range(len(events))), [at * 1000] * len(events), list(map(encode, events)))
+    records = Records(FIRST, range(len(events)), np.full(len(events), at * 1000), list(map(encode, events)))
     shards = store.offsets().shards
     if not events:
         return store.commit([Commit(updates)] * shards)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from optimizer.adapters.kafka.connection import (
@@ -150,10 +151,10 @@ class KafkaReader:
 
 
 def _records(partition: Partition, messages: list[Any], with_keys: bool) -> Records:
-    times = [time for _, time in map(Message.timestamp, messages)]
+    times = np.array([time for _, time in map(Message.timestamp, messages)], np.int64)
     first, last = messages[0].offset(), messages[-1].offset()
     has_gaps = last - first >= len(messages)
-    offsets = [message.offset() for message in messages] if has_gaps else list(range(first, last + 1))
+    offsets = [message.offset() for message in messages] if has_gaps else range(first, last + 1)
     keys = list(map(Message.key, messages)) if with_keys else ()
     return Records(partition, offsets, times, list(map(Message.value, messages)), keys)
 

@@ -1,17 +1,34 @@
 """Every use of kafka-python's private parts. tests/contract/test_python_internals.py fails if an upgrade breaks one."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from threading import Condition
 from typing import Any
 
 from kafka import TopicPartition, errors
+from kafka.net import manager
+from kafka.net.transport import KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.default_records import DefaultRecord
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from optimizer.adapters.kafka.record_format import Batch, pack, record_bodies
+from optimizer.adapters.kafka.record_format import Batch, Unsent
 
 _CURRENT_FORMAT = 2
+READ_BYTES = 2**19
+
+
+def read_in_large_pieces() -> None:
+    """The client reads 4 KiB at a time, and after each read waits for whichever thread is running Python."""
+    manager.KafkaTCPTransport = _Transport
+
+
+class _Transport(KafkaTCPTransport):  # type: ignore[misc]
+    def _sock_recv(self) -> Any:
+        with suppress(OSError):
+            if data := self._sock.recv(READ_BYTES):
+                return data, None
+        return super()._sock_recv()
 
 
 def insist_on_rejoining(consumer: Any) -> None:
@@ -55,7 +72,7 @@ class _Whole:
         if batch.magic < _CURRENT_FORMAT:
             # Written before Kafka 0.11, and too rare to need a reader of its own.
             for old in batch:
-                (whole,) = pack(record_bodies([old.value], old.key), 0, old.timestamp or -1, old.offset)
+                (whole,) = Unsent().add([old.value], old.key).batches(0, old.timestamp or -1, old.offset)
                 yield DefaultRecord(0, old.offset, 0, 0, None, whole, [])
         elif batch.records_count:
             batch._maybe_uncompress()

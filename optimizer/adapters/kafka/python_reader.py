@@ -11,7 +11,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from optimizer.adapters.kafka.connection import FETCH_WAIT_MS, REQUEST_TIMEOUT_MS, open_client, translated
-from optimizer.adapters.kafka.python_internals import fetch_whole_batches, insist_on_rejoining
+from optimizer.adapters.kafka.python_internals import fetch_whole_batches, insist_on_rejoining, read_in_large_pieces
 from optimizer.adapters.kafka.record_format import Batch, unpack
 from optimizer.errors import OutOfStep
 from optimizer.stream.access import KafkaAccess
@@ -45,22 +45,30 @@ class _Unread:
         self.partition = partition
         self.position = position
         self.batches: deque[Batch] = deque()
+        # What was unpacked, and went past the last limit.
+        self._rest: Records | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._rest or self.batches)
 
     def take(self, limit: int, with_keys: bool) -> Records:
-        # The first batch may begin before our position, and the last may go past the limit.
-        taken = [self.batches.popleft()]
-        room = limit - taken[0].size
-        while self.batches and room > 0:
-            taken.append(self.batches.popleft())
-            room -= taken[-1].size
-        records = unpack(self.partition, taken, with_keys)
+        records = self._rest or self._unpack(limit, with_keys)
+        # The first batch may begin before our position.
         start = bisect_left(records.offsets, self.position)
-        if start + limit < len(records.offsets):
-            self.batches.appendleft(taken[-1])
+        self._rest = records.cut(start + limit, len(records.offsets)) if start + limit < len(records.offsets) else None
         records = records.cut(start, start + limit)
         if records.offsets:
             self.position = records.offsets[-1] + 1
         return records
+
+    def _unpack(self, limit: int, with_keys: bool) -> Records:
+        """One batch, and as many more as fit."""
+        taken = [self.batches.popleft()]
+        room = limit - taken[0].size
+        while self.batches and self.batches[0].size <= room:
+            taken.append(self.batches.popleft())
+            room -= taken[-1].size
+        return unpack(self.partition, taken, with_keys)
 
 
 class KafkaReader:
@@ -69,6 +77,7 @@ class KafkaReader:
         self._group = group
         self._with_keys = with_keys
         self._unread: dict[TopicPartition, _Unread] = {}
+        read_in_large_pieces()
         self._consumer = open_client(
             KafkaConsumer,
             access,
@@ -128,7 +137,7 @@ class KafkaReader:
         with translated(self._access, "find our position"):
             try:
                 found = {
-                    at.partition: at.position if at.batches else self._consumer.position(name, REQUEST_TIMEOUT_MS)
+                    at.partition: at.position if at else self._consumer.position(name, REQUEST_TIMEOUT_MS)
                     for name, at in self._unread.items()
                 }
             except (*_NO_POSITION, errors.IllegalStateError, KeyError):
@@ -150,7 +159,7 @@ class KafkaReader:
             self._consumer.close(autocommit=False, timeout_ms=2000)
 
     def _waiting(self) -> list[_Unread]:
-        return [unread for unread in self._unread.values() if unread.batches]
+        return [unread for unread in self._unread.values() if unread]
 
     def _fetch(self, timeout: float) -> None:
         with translated(self._access, "read records"):

@@ -16,7 +16,7 @@ from optimizer.adapters.kafka.connection import (
     translated,
 )
 from optimizer.adapters.kafka.python_internals import Deliveries
-from optimizer.adapters.kafka.record_format import pack, record_bodies
+from optimizer.adapters.kafka.record_format import Unsent
 from optimizer.stream.access import KafkaAccess
 from optimizer.stream.ports import Partition
 
@@ -40,7 +40,7 @@ class KafkaWriter:
         self._batch_bytes = BATCH_BYTES
         self._doing = ""
         self._producer: _Producer | None = None
-        self._unsent: defaultdict[TopicPartition, list[bytes]] = defaultdict(list)
+        self._unsent: defaultdict[TopicPartition, Unsent] = defaultdict(Unsent)
 
     def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:
         producer = self._producer = self._producer or self._open()
@@ -51,8 +51,7 @@ class KafkaWriter:
                 producer.partitions[name.topic] = producer.partitions_for(name.topic)
             if name.partition not in producer.partitions[name.topic]:
                 raise errors.StaleMetadata
-        self._unsent[name] += record_bodies(values, key)
-        if len(self._unsent[name]) >= EARLY_RECORDS:
+        if len(self._unsent[name].add(values, key)) >= EARLY_RECORDS:
             self._enqueue(producer, name)
 
     def flush(self) -> None:
@@ -74,7 +73,7 @@ class KafkaWriter:
                 producer.close(timeout=0)
 
     def _enqueue(self, producer: _Producer, name: TopicPartition) -> None:
-        for batch in pack(self._unsent.pop(name), self._batch_bytes, int(time.time() * 1000)):
+        for batch in self._unsent.pop(name).batches(self._batch_bytes, int(time.time() * 1000)):
             producer.deliveries.enqueue(name, batch)
 
     @contextmanager

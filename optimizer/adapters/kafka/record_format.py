@@ -5,10 +5,8 @@ A record is: length, attributes, time delta, offset delta, key, value, headers. 
 a key or value is its length (-1 for none) and its bytes. See https://kafka.apache.org/documentation/#record.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +16,9 @@ from numpy.typing import NDArray
 from optimizer.stream.ports import Partition, Records
 
 _Numbers = NDArray[np.int64]
-_NONE = b"\1"
-# The most that `pack` puts before a record's key.
-_PREFIX_BYTES = 8
+_NO_HEADERS = b"\0"
+# The most that a record takes besides its key and value.
+_FRAME_BYTES = 9
 
 
 class Batch(NamedTuple):
@@ -34,27 +32,40 @@ class Batch(NamedTuple):
     has_time_deltas: bool = True
 
 
-def record_bodies(values: Sequence[bytes | None], key: bytes | None) -> list[bytes]:
-    """Each record from its key on, which is the part that does not depend on its batch."""
-    key_field = _NONE if key is None else _varint(len(key)) + key
-    join = b"".join
-    return [
-        key_field + _NONE + b"\0" if value is None else join((key_field, _varint(len(value)), value, b"\0"))
-        for value in values
-    ]
+class Unsent:
+    """Records on their way into batches."""
 
+    def __init__(self) -> None:
+        # For each record, its key and the length of its value. Most records share theirs with many others.
+        self._fronts: list[bytes] = []
+        self._values: list[bytes] = []
 
-def pack(bodies: Sequence[bytes], batch_bytes: int, time: int, first_offset: int = 0) -> Iterator[Batch]:
-    """Cuts records into batches. One that is larger than `batch_bytes` gets a batch to itself."""
-    ends = list(accumulate([len(body) + _PREFIX_BYTES for body in bodies], initial=0))
-    start = 0
-    while start < len(bodies):
-        stop = max(bisect_right(ends, ends[start] + batch_bytes) - 1, start + 1)
-        heads = islice(_heads((stop - start).bit_length()), stop - start)
-        records = list(map(bytes.__add__, heads, bodies[start:stop]))
-        data = b"".join(map(bytes.__add__, map(_varint, map(len, records)), records))
-        yield Batch(data, stop - start, first_offset + start, time)
-        start = stop
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def add(self, values: Sequence[bytes | None], key: bytes | None) -> "Unsent":
+        key_field = _varint(-1) if key is None else _varint(len(key)) + key
+        lengths = [-1 if value is None else len(value) for value in values]
+        self._fronts += map({length: key_field + _varint(length) for length in set(lengths)}.__getitem__, lengths)
+        self._values += [value or b"" for value in values]
+        return self
+
+    def batches(self, batch_bytes: int, time: int, first_offset: int = 0) -> Iterator[Batch]:
+        """A record that is larger than `batch_bytes` gets a batch to itself."""
+        fronts, values, start = self._fronts, self._values, 0
+        sizes = np.array([len(front) + len(value) for front, value in zip(fronts, values, strict=True)], np.int64)
+        ends = (sizes + _FRAME_BYTES).cumsum()
+        while start < len(values):
+            room = batch_bytes + (ends[start - 1] if start else 0)
+            stop = max(int(ends.searchsorted(room, "right")), start + 1)
+            count, span = stop - start, slice(start, stop)
+            heads, head_sizes = _heads(count.bit_length())
+            lengths = (sizes[span] + head_sizes[:count] + len(_NO_HEADERS)).tolist()
+            pieces = [_NO_HEADERS] * (5 * count)
+            pieces[0::5] = map({length: _varint(length) for length in set(lengths)}.__getitem__, lengths)
+            pieces[1::5], pieces[2::5], pieces[3::5] = heads[:count], fronts[span], values[span]
+            yield Batch(b"".join(pieces), count, first_offset + start, time)
+            start = stop
 
 
 def unpack(partition: Partition, batches: Sequence[Batch], with_keys: bool) -> Records:
@@ -64,14 +75,16 @@ def unpack(partition: Partition, batches: Sequence[Batch], with_keys: bool) -> R
         np.array([batch[2:] for batch in batches]), [batch.size for batch in batches], axis=0
     ).T
     # Each field starts where the one before it ends. The attributes take one byte.
-    time_deltas, at = _read_varints(octets, np.array(_record_starts(data)) + 1)
+    time_deltas, at = _read_varints(octets, np.array(_record_starts(data), np.int64) + 1)
     offset_deltas, at = _read_varints(octets, at)
     key_lengths, key_starts = _read_varints(octets, at)
     value_lengths, value_starts = _read_varints(octets, key_starts + np.maximum(key_lengths, 0))
+    offsets = first_offsets + offset_deltas
+    without_gaps = range(offsets[0], offsets[-1] + 1)
     return Records(
         partition,
-        (first_offsets + offset_deltas).tolist(),
-        (first_times + time_deltas * has_deltas).tolist(),
+        without_gaps if len(without_gaps) == len(offsets) else offsets.tolist(),
+        first_times + time_deltas * has_deltas,
         _cut(data, value_starts, value_lengths),
         _cut(data, key_starts, key_lengths) if with_keys else (),
     )
@@ -111,7 +124,7 @@ def _cut(data: bytes, starts: _Numbers, lengths: _Numbers) -> list[bytes | None]
     return [data[start:end] if start <= end else None for start, end in spans]
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**12)
 def _varint(number: int) -> bytes:
     encoded = bytearray()
     encode_varint(number, encoded.append)
@@ -119,6 +132,7 @@ def _varint(number: int) -> bytes:
 
 
 @lru_cache
-def _heads(bits: int) -> list[bytes]:
-    """The attributes, time delta and offset delta of a batch's first 2 ** bits records."""
-    return [b"\0\0" + _varint(delta) for delta in range(2**bits)]
+def _heads(bits: int) -> tuple[list[bytes], _Numbers]:
+    """The attributes, time delta and offset delta of a batch's first 2 ** bits records, and their sizes."""
+    heads = [b"\0\0" + _varint(delta) for delta in range(2**bits)]
+    return heads, np.array(list(map(len, heads)))
