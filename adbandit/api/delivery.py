@@ -26,7 +26,8 @@ from optimizer.events.messages import Decision, Request
 from optimizer.services import Services
 
 BUFFER_BYTES = 8 * 2**20
-DECISION_LINGER_S = 0.01
+# Callers do not wait for a decision's copy in Kafka, and each write to it costs as much as thirty decisions.
+DECISION_LINGER_S = 0.05
 ACKNOWLEDGE_S = 5
 # A name that we do not know may have been applied a moment ago.
 LOOKUP_FOR_EVENTS_S = 2

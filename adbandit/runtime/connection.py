@@ -1,4 +1,7 @@
-"""Limits on requests that never finish arriving. uvicorn alone would hold them, and their bytes, for ever."""
+"""An HTTP connection: uvicorn's, with fewer writes and with limits on requests that never finish arriving.
+
+uvicorn alone would hold those requests, and their bytes, for ever.
+"""
 
 import asyncio
 from http import HTTPStatus
@@ -15,6 +18,30 @@ MAX_HEADERS = 200
 MAX_HELD_BYTES = 32 * 2**20
 
 
+class _JoiningTransport:
+    """Sends a response's head together with its body. Each write is a system call and a packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.is_closing, self.abort = transport.is_closing, transport.abort
+
+    def write(self, data: bytes) -> None:
+        if not self._head and data.startswith(b"HTTP/1.1 200 "):
+            self._head = data
+        else:
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+
+    def flush(self) -> None:
+        """The answer to HEAD has no body."""
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class LimitedConnection(HttpToolsProtocol):
     """The one place that relies on uvicorn's insides. A request that arrives in one piece starts no timer."""
 
@@ -24,6 +51,7 @@ class LimitedConnection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = self._joining = _JoiningTransport(transport)  # type: ignore[assignment]
         self._request_bytes = self._head_bytes = 0
         self._deadline: asyncio.TimerHandle | None = self.loop.call_later(DEADLINE_S, self._time_out)
 
@@ -51,6 +79,10 @@ class LimitedConnection(HttpToolsProtocol):
             # It was refused while it was arriving, and the rest of it stopped uvicorn's timer for idle connections.
             self._deadline = self.loop.call_later(DEADLINE_S, self._time_out)
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._joining.flush()
+        super().on_response_complete()
 
     def _hold(self) -> None:
         if self._head_bytes > MAX_HEAD_BYTES or len(self.headers or ()) > MAX_HEADERS:

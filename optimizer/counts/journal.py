@@ -125,9 +125,16 @@ def fold(counts: Counts, frames: bytes, experiment: Experiment) -> None:
     )
 
 
+def _is_shown(rows: Rows) -> Bools:
+    """Impressions, and the copies that take some of them back."""
+    kinds = rows["amounts"]["kind"]
+    shown: Bools = (kinds == Kind.IMPRESSIONS) | (kinds == Kind.COPY)
+    return shown
+
+
 def _without_copies(rows: Rows) -> Rows:
     """Cancels each copy against the sum that holds it, so that no table sees an impression that never was."""
-    single = np.isin(rows["amounts"]["kind"], (Kind.IMPRESSIONS, Kind.COPY))
+    single = _is_shown(rows)
     summed, _ = sum_views(rows["view"][single], rows["amounts"]["impressions"][single])
     return np.concatenate((summed.compress(summed["amounts"]["impressions"] != 0), rows.compress(~single)))
 
@@ -152,7 +159,7 @@ def _facts(counts: Counts, rows: Rows) -> Facts:
 
 def _track_pending(counts: Counts, rows: Rows, decided: Bools) -> None:
     arms, amounts = counts.columns_of(rows["view"]["arm"] >> GROUP_BITS), rows["amounts"]
-    answers = np.isin(amounts["kind"], (Kind.IMPRESSIONS, Kind.COPY))
+    answers = _is_shown(rows)
     if not counts.pending:
         # Impressions from before the first decision cannot be answers to it.
         answers[: decided.argmax()] = False
