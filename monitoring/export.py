@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ _COLUMNS: dict[str, tuple[type, str]] = {
     "impressions": (int, "impressions"),
 }
 _ALWAYS = 7
+# After each statement, SQLite waits for the thread that reads ahead. A statement takes at most 32,766 values.
+_ROWS_AT_ONCE = 1000
 
 
 class Export(NamedTuple):
@@ -152,5 +155,7 @@ class _Tables:
         return [value_text((context or {}).get(feature)) for feature in self._features] if self._features else []
 
     def _insert(self, views: list[tuple[Any, ...]]) -> None:
-        if views:
-            self._database.executemany(f"insert into views values ({', '.join('?' * len(views[0]))})", views)
+        for first in range(0, len(views), _ROWS_AT_ONCE):
+            rows = views[first : first + _ROWS_AT_ONCE]
+            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+            self._database.execute(f"insert into views values {places}", list(chain.from_iterable(rows)))

@@ -78,14 +78,24 @@ class Cells:
         return cells
 
     @property
+    def are_alike(self) -> bool:
+        """Whether no impression has had an audience, a slot, a repeat or a feature. It needs no folding."""
+        waiting = (facts.cell.view(np.uint8).any() for facts in self._waiting)
+        return not (self._placements.any() or any(feature.name for feature in self.features) or any(waiting))
+
+    @property
     def has_context(self) -> bool:
         return any(feature.name for feature in self.folded().features)
 
     @property
     def has_placements(self) -> bool:
         """Whether impressions differ in audience, slot or repeat."""
-        keys = self.folded().timeline.sums.keys[1:-1]
+        keys = self.folded()._placements
         return bool((keys != keys[:, :1]).any())
+
+    @property
+    def _placements(self) -> NDArray[np.int16]:
+        return self.timeline.sums.keys[PERIOD + 1 : ARM]
 
     def by_audience(self) -> Breakdown[int]:
         sums = self.folded().timeline.sums

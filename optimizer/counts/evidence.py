@@ -50,6 +50,11 @@ class Evidence:
         return self.kind == "value"
 
     @property
+    def differing_cells(self) -> Cells | None:
+        """Folded, or None where all visitors are alike."""
+        return None if self.cells is None or self.cells.are_alike else self.cells.folded()
+
+    @property
     def means(self) -> Floats:
         """Reward per impression, zero for an ad never shown."""
         return self.reward / np.maximum(self.impressions, 1)

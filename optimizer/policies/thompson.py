@@ -25,7 +25,7 @@ class Thompson(Policy):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._posterior = posterior_of(evidence)
-        cells = evidence.cells and evidence.cells.folded()
+        cells = evidence.differing_cells
         self._placed = PlacedOdds(evidence, cells) if cells and cells.has_placements else None
 
     @cached_property

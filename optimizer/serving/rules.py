@@ -1,7 +1,6 @@
 """One definition's way from requests to decisions: rules, eligible ads, shares, a draw."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import TypeVar
@@ -16,8 +15,10 @@ from optimizer.serving.schedule import Schedule
 from optimizer.serving.tables import Eligible, Kind
 from optimizer.serving.users import UNRESTRICTED, Standing, UserRules
 
+# Few enough to stay in the processor's cache from one step to the next.
+REQUESTS_AT_ONCE = 1000
+
 _slots_of = attrgetter("slots")
-_audience_field = lru_cache(4096)(audience_field)
 
 
 class Rules:
@@ -35,13 +36,14 @@ class Rules:
     ) -> list[Decision]:
         """A decision for each request, or for each of its slots. `standings` has one for each request, or none."""
         schedule = self.schedule
-        if not schedule.budgeted:
+        if not schedule.budgeted and len(requests) <= REQUESTS_AT_ONCE:
             return self._choose(fit, requests, standings, schedule.closed(now_ms), now_ms)
-        # A budget may run out part of the way through a batch.
         decisions, first = [], 0
         while first < len(requests):
             closed = schedule.closed(now_ms)
-            part = slice(first, first := first + schedule.safe_requests(len(requests) - first))
+            # A budget may run out part of the way through a batch.
+            size = min(schedule.safe_requests(len(requests) - first), REQUESTS_AT_ONCE)
+            part = slice(first, first := first + size)
             chosen = self._choose(fit, requests[part], standings[part], closed, now_ms)
             schedule.spend(chosen)
             decisions += chosen
@@ -85,7 +87,7 @@ class Rules:
             return []
         signatures = {eligible: signature(experiment, eligible) for eligible in set(lists)}
         lots = [lot_of(experiment, user) if user else None for user in users]
-        return list(map(_audience_field, map(signatures.__getitem__, lists), lots))
+        return list(map(audience_field, map(signatures.__getitem__, lists), lots))
 
     def _fill_slots(
         self, fit: Fit, requests: Sequence[Request], kinds: list[Kind], standings: Sequence[Standing], now_ms: int

@@ -71,7 +71,7 @@ class Schedule:
         return wanted if wanted == 1 else min(self._room.values(), default=wanted)
 
     def spend(self, decisions: Iterable[Decision]) -> None:
-        for decision in decisions:
+        for decision in decisions if self._room else ():
             if (arm := decision.arm) in self._room:
                 self.ledger.decided[arm] += 1
                 self._room[arm] -= 1

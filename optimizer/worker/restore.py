@@ -66,7 +66,9 @@ def restore(services: Services, checkpoint: Checkpoint | None, accept_loss: bool
     except OutOfStep:
         raise Unavailable("The sources changed while the counts were being rebuilt. Nothing was replaced") from None
     finally:
-        draft.tidy()
+        # What Redis cannot delete now, it deletes after a later checkpoint.
+        with suppress(Unavailable):
+            draft.tidy()
 
 
 def _holds_everything(progress: Progress, checkpoint: Checkpoint) -> bool:

@@ -13,12 +13,13 @@ import xlsxwriter
 
 from optimizer.encoding import encode
 from optimizer.errors import AdbanditError
-from producer.files.cells import protect
+from producer.files.cells import protect, protect_column
 
 # Each column's name and the type of its cells: str, int, float or bool. Any cell may be None.
 Columns = Mapping[str, type]
 Rows = Iterator[Sequence[object]]
 
+CSV_GROUP_ROWS = 1000
 PARQUET_GROUP_ROWS = 100_000
 SHEET_ROWS = 1_048_576
 NEEDS_PYARROW = "Parquet needs one more package: pip install 'adbandit[parquet]'."
@@ -37,9 +38,10 @@ def write_rows(path: Path | None, columns: Columns, rows: Iterable[Sequence[obje
 
 def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
     """No text in it can run as a formula."""
-    writer = csv.writer(file)
+    writer, rows = csv.writer(file), iter(rows)
     writer.writerow(map(protect, columns))
-    writer.writerows([protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    while group := list(islice(rows, CSV_GROUP_ROWS)):
+        writer.writerows(zip(*map(protect_column, zip(*group, strict=True)), strict=True))
 
 
 def _csv(file: io.BufferedIOBase, columns: Columns, rows: Rows) -> None:

@@ -4,7 +4,6 @@ import math
 import secrets
 import struct
 import time
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain
@@ -13,8 +12,9 @@ from typing import Any, Self
 import lz4.block
 import msgspec
 
+from optimizer.adapters.redis.calls import commit_arguments, commit_result, image_of
 from optimizer.adapters.redis.connection import Connection
-from optimizer.adapters.redis.fields import by_partition, field_of, pairs, partition_of
+from optimizer.adapters.redis.fields import by_partition, field_of, pairs
 from optimizer.adapters.redis.format1 import Format1Keys
 from optimizer.adapters.redis.health import server_health
 from optimizer.adapters.redis.states import DRAFT_LEASE_S, StateName, States
@@ -37,7 +37,6 @@ from optimizer.stream.store import (
 
 # How long a process goes on with the state that it last found to be live.
 LIVE_FOR_S = 1
-OUTCOMES = ("impression", "click", "conversion", "duplicate", "waiting")
 
 _BOOKMARK = struct.Struct(f"<I{STAMP_BYTES}s")
 _UNREAD = _BOOKMARK.pack(0, b"")
@@ -105,15 +104,12 @@ class RedisStore:
 
     def commit(self, commits: Sequence[Commit]) -> CommitResult:
         shards = self._shards()
-        replies = self._run("commit", shards, list(map(_arguments, commits))) if len(shards) == len(commits) else None
+        replies = (
+            self._run("commit", shards, list(map(commit_arguments, commits))) if len(shards) == len(commits) else None
+        )
         if not replies:
             raise OutOfStep
-        outcomes = Counter[str]()
-        for reply in replies:
-            outcomes.update(dict(zip(OUTCOMES, reply[2:], strict=True)))
-        clicked = [token.decode() for reply in replies for token in reply[0]]
-        overgrown = [(shard, token.decode()) for shard, reply in enumerate(replies) for token in reply[1]]
-        return CommitResult(outcomes, clicked, overgrown)
+        return commit_result(replies)
 
     def answer(self, updates: Sequence[OffsetUpdate], decisions: Mapping[Partition, Sequence[bytes]]) -> None:
         root = self._states.root
@@ -137,7 +133,9 @@ class RedisStore:
             # Spread over the shards, as the impressions that answer them are.
             chosen = secrets.choice(shards)
             self._run(
-                "commit", shards, [_arguments(Commit(events=events if shard == chosen else ())) for shard in shards]
+                "commit",
+                shards,
+                [commit_arguments(Commit(events=events if shard == chosen else ())) for shard in shards],
             )
 
     def read(self, bookmarks: Mapping[str, Bookmark]) -> dict[str, list[Tail | None]] | None:
@@ -189,7 +187,7 @@ class RedisStore:
     def images(self) -> list[ShardImage]:
         if not (found := self._run_on_all("image")):
             raise OutOfStep
-        return [_image(*reply) for reply in found]
+        return [image_of(*reply) for reply in found]
 
     def load(self, token: str, snapshot: bytes, marks: Mapping[bytes, bytes]) -> None:
         shards = self._shards()
@@ -276,34 +274,3 @@ class RedisStore:
             self._checked_at = -math.inf
             return None
         return replies
-
-
-def _arguments(commit: Commit) -> list[Any]:
-    arguments: list[Any] = [stamp_frame(), int(commit.mode), len(commit.updates)]
-    for partition, *numbers in commit.updates:
-        arguments += field_of(partition), *numbers
-    arguments += len(commit.expiries), *chain.from_iterable(commit.expiries.items())
-    arguments.append(len(commit.trail))
-    for partition, offset, expiry in commit.trail:
-        arguments += f"{expiry} {field_of(partition)}", offset
-    arguments.append(len(commit.events))
-    for token, *packed in commit.events:
-        arguments += token, owner_of(token), *packed
-    return arguments
-
-
-def _image(
-    learned: list[Any], watermarks: list[Any], trail: list[Any], waiting: bytes, stored: list[Any]
-) -> ShardImage:
-    oldest: dict[Partition, int] = {}
-    for field, offset in pairs(trail):
-        partition = partition_of(field.partition(b" ")[2])
-        oldest[partition] = min(oldest.get(partition, int(offset)), int(offset))
-    return ShardImage(
-        list(by_partition(pairs(learned)).items()),
-        list(by_partition(pairs(watermarks)).items()),
-        list(oldest.items()),
-        {token.decode(): (snapshot, journal) for token, snapshot, journal, _ in stored},
-        {token.decode(): dict(pairs(marks)) for token, _, _, marks in stored if marks},
-        waiting,
-    )

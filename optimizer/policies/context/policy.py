@@ -45,7 +45,7 @@ class ContextualAuto(Auto):
     def __init__(self, evidence: Evidence) -> None:
         self._lifts: Lifts | None = None
         self._pair_variance: Floats | None = None
-        cells = evidence.cells and evidence.cells.folded()
+        cells = evidence.differing_cells
         if cells and (cells.has_context or cells.has_placements):
             effects = fit_effects(evidence, cells)
             evidence = _without_mix(evidence, effects)

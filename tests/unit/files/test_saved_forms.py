@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from optimizer.errors import AdbanditError
 from producer.files import FileOptions, read_file
-from producer.files.cells import protect, restore
+from producer.files.cells import protect, protect_column, restore
 
 ADS = ["Café – été", "Sale, 50% off", 'The "best"; really']
 TABLES = {
@@ -135,6 +135,12 @@ def test_the_options_import_nothing_heavy():
 def test_protected_text_is_no_formula_and_comes_back(text):
     assert not protect(text).startswith(tuple("=+-@\t\r"))
     assert restore(protect(text)) == text
+
+
+@settings(derandomize=True, max_examples=500)
+@given(st.lists(st.text("'=+-@\t\r\0\x1c\xa0 a1", max_size=3) | st.none() | st.integers(), max_size=3))
+def test_a_column_is_protected_as_its_cells_are(cells):
+    assert protect_column(cells) == [protect(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def test_protected_names_are_read_back(read, column):
