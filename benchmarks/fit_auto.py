@@ -3,7 +3,7 @@
 Each step draws a random scenario and runs it with all constants nudged at random one way, and then the other way
 (Spall's simultaneous perturbation). The loss is the root mean square of regret, so that bad runs weigh more.
 It starts from the constants in use, and prints the new ones with the evidence for each move. Locking on to a wrong
-ad is too rare to show in its runs: check that on the demo's rates, as docs/policies.md does, before taking them.
+ad is too rare to show in its runs, so it would trade `safety_bar` away: check with `benchmarks.regret` before taking them.
 """
 
 import sys
@@ -18,10 +18,11 @@ from adbandit.simulate.markets import Market, Scenario
 from optimizer.policies.auto import Auto
 from optimizer.policies.auto.tuning import FITTED, Tuning
 
-RUNS, BATCHES, LEARNING_RATE = 32, 100, 0.25
+RUNS, BATCHES, LEARNING_RATE = 32, 100, 0.05
 # In logarithms. Prior odds matter only by their order of magnitude, so they are nudged further.
-NUDGES = np.array([0.7 if name.endswith(("odds", "steps", "life", "ahead")) else 0.25 for name in Tuning._fields])
-NUDGES[Tuning._fields.index("bar_slope")] = 0.12
+NUDGES = np.array(
+    [0.7 if name.endswith(("odds", "steps", "ahead", "wary_clicks")) else 0.15 for name in Tuning._fields]
+)
 
 
 def random_scenario(rng):

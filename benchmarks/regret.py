@@ -1,4 +1,4 @@
-"""Prints the table of docs/policies.md: `python -m benchmarks.regret [BATCH]`. It takes about five minutes."""
+"""Prints the table of docs/policies.md: `python -m benchmarks.regret [BATCH]`. It takes about a quarter of an hour."""
 
 import sys
 
@@ -10,11 +10,12 @@ from adbandit.simulate.engine import simulate
 from adbandit.simulate.markets import Market, Scenario
 from producer.files import FileOptions
 
-SEED, RUNS = 4099, 200
+SEED, RUNS = 8191, 600
 HALF_LIVES = (50_000, 100_000, 200_000)
 DRIFTING = ("live", "fatigue", "riser", "sine", "wear", "walk")
 # The click rates of the ten ads in the Ads CTR Optimisation data set.
 DEMO_RATES = np.array([1703, 1295, 728, 1196, 2695, 126, 1112, 2091, 952, 489]) / 10_000
+DEMO = Scenario("demo", lambda runs, rng: Market(np.tile(DEMO_RATES, (runs, 1, 1))), 10_000, 50, runs=10_000)
 
 
 def regrets(scenario, policy):
@@ -37,13 +38,12 @@ def row(name, batch, runs=RUNS, ads=None):
 def main(batch):
     print("| Scenario | `epsilon-greedy` | `thompson` | `discounted-thompson` | `auto` |\n|---|---|---|---|---|")
     for name in TWISTS:
-        row(name, batch, runs=20 if name == "bot" else RUNS)
-    row("steady", batch, runs=600, ads=2)
-    row("steady", batch, runs=30, ads=100)
-    demo = Scenario("demo", lambda runs, rng: Market(np.tile(DEMO_RATES, (runs, 1, 1))), 10_000, 50, runs=5000)
+        row(name, batch, runs=30 if name == "bot" else RUNS)
+    row("steady", batch, runs=2000, ads=2)
+    row("steady", batch, runs=60, ads=100)
     for policy in ("thompson", "auto"):
-        regret = regrets(demo, policy)
-        print(f"The demo's rates, {policy}: {cell(regret)}; {(regret > 400).sum()} of {demo.runs:,} runs lose over 400")
+        regret = regrets(DEMO, policy)
+        print(f"The demo's rates, {policy}: {cell(regret)}; {(regret > 400).sum()} of {DEMO.runs:,} runs lose over 400")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The `auto` policy, for traffic where clicks come late, rates swing, and ads come and wear out.
 
-Evidence goes one way: `periods` puts it in about twenty spans of time, `steps` finds sudden changes, `tracking`
+Evidence goes one way: `periods` puts it in about a dozen spans of time, `steps` finds sudden changes, `tracking`
 follows each ad through the periods, `beliefs` averages over hypotheses about drift, and `rule` gives the shares.
 The constants in `tuning` were set by simulation. They have no proof behind them.
 """

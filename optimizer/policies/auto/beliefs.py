@@ -13,20 +13,7 @@ from optimizer.policies.auto.tuning import FITTED, Tuning
 
 # Each hypothesis gives the variance that drift has added to an ad's log rate over the experiment's life, the same
 # for the swing of all ads together, and whether ads wear out as they are shown.
-DRIFT, SWING, WEARS = np.array(
-    [
-        (0, 0, 0),
-        (0.04, 0, 0),
-        (0.3, 0, 0),
-        (2.5, 0, 0),
-        (0.04, 0.3, 0),
-        (0, 3, 0),
-        (0.3, 3, 0),
-        (0.01, 0.01, 1),
-        (0.01, 3, 1),
-    ]
-).T[..., None]
-DRIFT_TENFOLDS, SWINGS = np.log10(1 + DRIFT / 0.01), SWING > 0.1
+DRIFT, SWING, WEARS = np.array([(0, 0, 0), (0.15, 0, 0), (0, 3, 0), (0.01, 0.01, 1), (0.01, 3, 1)]).T[..., None]
 # Bounds on the variance of strength between ads.
 LEAST_SPREAD, MOST_SPREAD = 1 / 18, 1.0
 
@@ -36,7 +23,7 @@ class Beliefs(NamedTuple):
 
     log_strength: Floats
     variance: Floats  # of `log_strength`
-    horizon: Floats  # (..., 1): the clicks for which what is learned now will stay of use
+    horizon: Floats  # (..., 1): the clicks that the experiment is expected to last
 
     def shifted(self, log_lift: Floats, variance: Floats) -> "Beliefs":
         """For visitors to whom each ad appeals more or less than usual, by a lift that is itself uncertain."""
@@ -51,7 +38,7 @@ def beliefs_of(evidence: Evidence, tuning: Tuning = FITTED) -> Beliefs:
     periods = periods_of(evidence)
     motion, prior_clicks = _motion(periods, tuning), _prior_clicks(periods, tuning)
     log_rate, variance, log_likelihood = track(periods.clicks, periods.exposure, motion, prior_clicks)
-    odds = tuning.drift_odds**DRIFT_TENFOLDS * tuning.swing_odds**SWINGS * tuning.wear_odds**WEARS
+    odds = np.where(WEARS, tuning.wear_odds, np.where(DRIFT, tuning.drift_odds, 1))
     weight = odds * np.exp(log_likelihood - log_likelihood.max(0))
     weight /= weight.sum(0)
 
@@ -64,7 +51,7 @@ def beliefs_of(evidence: Evidence, tuning: Tuning = FITTED) -> Beliefs:
     log_strength = averaged(relative)
     variance = averaged(variance + (relative - log_strength[:, None]) ** 2)
     variance = 1 / (1 / variance + tuning.awaited_weight * periods.awaited * np.exp(averaged(log_rate)))
-    horizon = (periods.all_clicks + tuning.clicks_ahead) / (1 + averaged(DRIFT) / tuning.shelf_life)
+    horizon = periods.all_clicks + tuning.clicks_ahead
     runs = evidence.impressions.shape[:-1]
     return Beliefs(*(by_arm.T.reshape(*runs, -1) for by_arm in (log_strength, variance, horizon)))
 

@@ -1,4 +1,4 @@
-"""Evidence in the form that `auto` works on: Poisson counts and their exposure, in about twenty periods."""
+"""Evidence in the form that `auto` works on: Poisson counts and their exposure, in a dozen periods or so."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from optimizer.counts.outliers import tamed
 from optimizer.policies.auto.tuning import Tuning
 
 # The newest period has about this many clicks, or this part of all. Each older one is longer by GROWTH.
-FEWEST_CLICKS, SMALLEST_PART, GROWTH = 25.0, 1 / 2000, 1.35
+FEWEST_CLICKS, SMALLEST_PART, GROWTH = 25.0, 1 / 2000, 1.5
 FITTING_ROUNDS = 3
 
 
@@ -23,6 +23,7 @@ class Periods(NamedTuple):
     levelled: Floats  # the same at each period's own overall rate, so that it compares ads whatever the tide
     shown: Floats  # impressions, as a part of all impressions so far
     awaited: Floats  # (arms, runs): the clicks that an average ad would still have coming
+    impressions: Floats  # (runs,)
 
     @property
     def all_clicks(self) -> Floats:
@@ -32,8 +33,7 @@ class Periods(NamedTuple):
 
     def age(self, tuning: Tuning) -> Floats:
         """The part of the experiment's expected life that has passed. A young one has had little time to change."""
-        clicks = self.all_clicks
-        return clicks / (clicks + tuning.clicks_ahead)
+        return self.impressions / (self.impressions + tuning.impressions_ahead)
 
     @property
     def gaps(self) -> Floats:
@@ -59,7 +59,7 @@ def periods_of(evidence: Evidence) -> Periods:
     # A late click can land in a bucket that its impression has left, when shards are merged.
     clicks *= exposure > 0
     awaited = (1 - arrived).mT @ shown * rate / unit
-    return Periods(clicks, exposure, _at_each_level(clicks, exposure), part, awaited[:, 0].T)
+    return Periods(clicks, exposure, _at_each_level(clicks, exposure), part, awaited[:, 0].T, all_shown.ravel())
 
 
 def _at_each_level(clicks: Floats, exposure: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """The `auto` policy."""
 
-from typing import ClassVar
-
 from optimizer.arrays import Bools, Floats
 from optimizer.counts.evidence import Evidence
 from optimizer.policies.auto.beliefs import beliefs_of
@@ -23,10 +21,12 @@ class Auto(Policy):
     """
 
     uses_history = True
-    tuning: ClassVar[Tuning] = FITTED
+    tuning: Tuning = FITTED
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
+        if evidence.valued:
+            self.tuning = self.tuning._replace(safety_bar=self.tuning.safety_bar_for_value)
         self.beliefs = beliefs_of(evidence, self.tuning)
 
     def shares(self, eligible: Bools, batch: int) -> Floats:

@@ -14,7 +14,7 @@ from optimizer.policies.auto.tuning import Tuning
 
 # A step is judged from this many periods on each side. It also shows at the edges this near, so they compete.
 WINDOW, NEAR = 6, 2
-STEP_VARIANCE = 0.5  # of a step in the log rate
+STEP_VARIANCE = 0.8  # of a step in the log rate
 
 
 class Steps(NamedTuple):
@@ -32,17 +32,17 @@ class Step(NamedTuple):
 
 
 def steps_in(periods: Periods, tuning: Tuning) -> Steps:
+    if len(periods.clicks) == 1:
+        return Steps(0 * periods.clicks, 0 * periods.gaps)
     own_odds, common_odds = tuning.own_steps * periods.age(tuning) * periods.gaps, tuning.common_steps * periods.gaps
     score, information = _contrast(periods.clicks, periods.exposure)
     own = _weighed(score, information, own_odds)
-    score, information = score.sum(1, keepdims=True), information.sum(1, keepdims=True)
-    # A leader that rose would still lead, so a rise is not worth a check.
-    common = _weighed(score, information, common_odds * np.where(score > 0, tuning.rise_odds, 1))
+    common = _weighed(score.sum(1, keepdims=True), information.sum(1, keepdims=True), common_odds)
     # An ad may also step while all rates move. That shows only against the ads that ran beside it.
     score, information = _contrast(periods.clicks, periods.levelled)
     of_others = 1 - information / (information.sum(1, keepdims=True) + 1e-12)
-    relative = _weighed(score, information * of_others, own_odds)
-    remote = (periods.all_clicks + 1) / (periods.all_clicks + tuning.wary_clicks)
+    relative = _weighed(score, information * of_others, own_odds / 2)
+    remote = np.minimum((periods.all_clicks + 1) / tuning.wary_clicks, 1) ** 2
     return Steps(
         own=np.maximum(_expected_square(own, common.log_odds, remote), _expected_square(relative, -np.inf, remote)),
         common=_expected_square(common, own.log_odds.max(1, keepdims=True), remote),
@@ -63,7 +63,8 @@ def _expected_square(step: Step, other_cause: Floats | float, remote: Floats) ->
         anything[distance:] = np.logaddexp(anything[distance:], either[:-distance])
         anything[:-distance] = np.logaddexp(anything[:-distance], either[distance:])
     chance = np.exp(step.log_odds - anything)
-    # The filter would take a remote chance of a large step for a sure small one, and keep testing close rivals.
+    # A remote chance of a step is what sends a little traffic to ads that were given up. In a very large experiment
+    # that would cost many clicks, so there it counts for less.
     square: Floats = chance * np.minimum(chance / remote, 1) * step.square
     return square
 

@@ -1,6 +1,6 @@
-"""The constants of `auto`, which were chosen from simulations. `python -m benchmarks.fit_auto` searches for better.
+"""The constants of `auto`, which were fitted to simulations. docs/policies.md says how.
 
-Time is measured in clicks and in the experiment's own life, so the same constants suit an hour and a year of traffic.
+Time is measured in impressions and clicks, so the same constants suit an hour and a year of traffic.
 """
 
 from typing import NamedTuple
@@ -9,32 +9,31 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     # An ad is taken to be about as good as the others, with the weight of this many clicks. The weight is then
     # learned from how much the ads differ, and moves halfway once this many ads are well known.
-    prior_clicks: float = 2.0
-    prior_ads: float = 3.4
+    prior_clicks: float = 1.1
+    prior_ads: float = 16.0
+    # An experiment's expected life is what it has had, and this much more.
+    impressions_ahead: float = 250_000.0
+    clicks_ahead: float = 2650.0
     # How many sudden steps one ad is expected to take in that life, and all ads together.
-    own_steps: float = 0.15
-    common_steps: float = 0.4
+    own_steps: float = 0.055
+    common_steps: float = 0.1
     # Checking on an unlikely step costs more as clicks grow. At this many, one must be likelier than not.
-    wary_clicks: float = 30_000.0
-    # How much more readily a rise than a fall is put down to all ads together.
-    rise_odds: float = 30.0
-    # Prior odds for each tenfold of gradual drift, for a swing of all ads together, and for wear.
-    drift_odds: float = 0.25
-    swing_odds: float = 0.5
-    wear_odds: float = 0.05
+    wary_clicks: float = 400_000.0
+    # Prior odds for gradual drift, and for wear.
+    drift_odds: float = 0.08
+    wear_odds: float = 0.026
     # The weight of an impression whose click may still come. With none, a new ad is flooded until then.
-    awaited_weight: float = 0.35
-    # An experiment's expected life is the clicks that it has had, and this many more.
-    clicks_ahead: float = 3500.0
-    # What is learned is of use for that long, or for half as long under a drift of this variance.
-    shelf_life: float = 0.2
+    awaited_weight: float = 1.25
+    # In place of `safety_bar`. The variance of value already allows for large orders that have not come yet.
+    safety_bar_for_value: float = 5.0
     # The rest are explained where `shares_of` uses them.
-    leader_doubt: float = 0.3
-    crowding: float = 1.3
-    least_stake: float = 0.27
-    bar_offset: float = 0.72
-    bar_slope: float = 0.45
-    focus: float = 1.8
+    crowding: float = 1.56
+    bar_offset: float = 0.39
+    bar_slope: float = 0.53
+    clear_lead: float = 0.112
+    safety_bar: float = 5.85
+    focus: float = 1.27
+    trickle: float = 0.17
 
 
 FITTED = Tuning()

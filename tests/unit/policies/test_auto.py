@@ -95,6 +95,11 @@ def test_an_unlucky_start_is_not_the_end():
     assert shares[0] * 3000 > 21
 
 
+def test_an_ad_that_was_given_up_gets_a_little_traffic_in_case_it_has_changed():
+    shown = two_phases([1000, 200], [2000, 0], 10, 150)
+    assert 0.002 < shares_of(Auto, timeline(shown, [0.02, 0.012]))[1] < 0.1
+
+
 def test_old_bulk_totals_are_used_as_they_stand():
     evidence = replace(timeline([[3e6, 2e6, 1e6]], [0.02, 0.03, 0.01], delay_ms=np.nan), now=7 * YEAR)
     assert shares_of(Auto, evidence)[1] > 0.999

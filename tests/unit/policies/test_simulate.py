@@ -70,13 +70,13 @@ def test_a_policy_learns_nothing_from_clicks_that_have_not_come(tmp_path):
 
 
 def test_auto_beats_the_textbook_on_live_traffic():
-    auto, *others = results("live", "--policy", "auto,thompson,epsilon-greedy", "--runs", 80, "--batch", 1000)
+    auto, *others = results("live", "--policy", "auto,thompson,epsilon-greedy", "--runs", 300, "--batch", 1000)
     assert auto["regret"] < 0.62 * min(row["regret"] for row in others)
 
 
 @pytest.mark.parametrize("scenario", ["steady", "outage", "high", "value"])
 def test_auto_is_no_worse_than_thompson_elsewhere(scenario):
-    auto, thompson = results(scenario, "--policy", "auto,thompson", "--runs", 120, "--batch", 1000, "--rounds", 200_000)
+    auto, thompson = results(scenario, "--policy", "auto,thompson", "--runs", 400, "--batch", 1000, "--rounds", 200_000)
     assert auto["regret"] < thompson["regret"]
 
 
