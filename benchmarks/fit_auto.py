@@ -3,7 +3,7 @@
 Each step draws a random scenario and runs it with all constants nudged at random one way, and then the other way
 (Spall's simultaneous perturbation). The loss is the root mean square of regret, so that bad runs weigh more.
 It starts from the constants in use, and prints the new ones with the evidence for each move. Locking on to a wrong
-ad is too rare to show in its runs, so it would trade `safety_bar` away: check with `benchmarks.regret` before taking them.
+ad is too rare to show in its runs, so it would trade `safety_bar` away. Check them with `benchmarks.regret`.
 """
 
 import sys

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.facts import Arrays, Facts
-from optimizer.counts.periods import FEW_IMPRESSIONS, plan_periods
+from optimizer.counts.periods import FEW_IMPRESSIONS, plan_periods, turns
 from optimizer.limits import MAX_FEATURES
 
 Keys = NDArray[np.uint32]
@@ -23,6 +23,8 @@ OTHER = 1
 FACTS_TO_FOLD, FACTS_IN_A_BATCH = 32_768, 32
 # Ads share this many columns while periods are planned, which is enough to see that shares changed.
 PLANNING_COLUMNS = 16
+# Above the slot, its key tells turns apart: times with different ads, which had to be joined into one period.
+TURN_SHIFT = 8
 _MIXERS = np.random.default_rng(0).integers(2**64, size=FIRST_FEATURE + MAX_FEATURES, dtype=np.uint64) | 1
 
 
@@ -163,13 +165,24 @@ class Comparisons:
 
     def _join_periods(self, most: int) -> None:
         """Also sums the rows that have become alike."""
-        periods, columns = len(self.starts), min(int(self.keys[ARM].max()) + 1, PLANNING_COLUMNS)
-        places = self.keys[PERIOD].astype(np.int64) * columns + self.keys[ARM] % columns
-        shown = np.bincount(places, self.sums[0], periods * columns).reshape(periods, columns).clip(0)
+        periods = len(self.starts)
         # The more ads, slots and audiences there are, the more impressions it takes for two ads to meet.
         least_size = max(FEW_IMPRESSIONS, 2 * _distinct(_digest(self.keys[ARM:FIRST_FEATURE])))
-        first = plan_periods(shown, self.starts, self.ends, most, least_size)
+        first = plan_periods(self._by_period_and_ad(self.sums[0]), self.starts, self.ends, most, least_size)
+        self._keep_turns_apart(first)
         self.starts, self.ends = self.starts[first], np.maximum.reduceat(self.ends, first)
         self.keys[PERIOD] = (first.searchsorted(np.arange(periods), "right") - 1)[self.keys[PERIOD]]
         row, example = alike(self.keys)
         self.keys, self.sums = self.keys.take(example, 1), np.array([np.bincount(row, sums) for sums in self.sums])
+
+    def _keep_turns_apart(self, first: Ints) -> None:
+        """Otherwise an ad that ran by day and one that ran by night would seem to have met the same visitors."""
+        in_no_turn = self.keys[SLOT] >> TURN_SHIFT == 0
+        turn = turns(self._by_period_and_ad(self.sums[0] * in_no_turn), self.starts, self.ends, first)
+        self.keys[SLOT] |= (turn[self.keys[PERIOD]] * in_no_turn << TURN_SHIFT).astype(np.uint32)
+
+    def _by_period_and_ad(self, shown: Floats) -> Floats:
+        periods, columns = len(self.starts), min(int(self.keys[ARM].max()) + 1, PLANNING_COLUMNS)
+        places = self.keys[PERIOD].astype(np.int64) * columns + self.keys[ARM] % columns
+        table: Floats = np.bincount(places, shown, periods * columns).reshape(periods, columns).clip(0)
+        return table

@@ -25,6 +25,9 @@ class Groups(Comparisons):
     def select(self, columns: Ints) -> Self:
         return self.from_arrays(self.to_arrays())
 
+    def _keep_turns_apart(self, first: Ints) -> None:
+        """Groups take no turns, and their third key is the lot."""
+
     def _keyed(self, facts: Facts) -> tuple[Facts, Keys]:
         lot = np.where(facts.lot == NO_LOT, LOTS, facts.lot)
         return facts, np.array([np.zeros_like(lot), facts.group, lot], np.uint32)

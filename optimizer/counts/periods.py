@@ -16,6 +16,8 @@ BORDER_COST, MILESTONE_COST = 0.03, 1.0
 SILENCE_MS = 1000
 # Ads that take turns within this time were shown at the same time.
 MOMENT_MS, TAKING_TURNS = 2000, 0.25
+# A change in shares, against those of the joined period. Two halves of 70 : 30 and 30 : 70 have about this much.
+OWN_TURN = 0.04
 
 
 def milestones(sizes: Floats) -> Bools:
@@ -40,6 +42,18 @@ def plan_periods(shown: Floats, starts: Ints, ends: Ints, most: int, least_size:
         kept = np.flatnonzero(np.append(True, ~dropped))
         first, shown = first[kept], np.add.reduceat(shown, kept)
     return first
+
+
+def turns(shown: Floats, starts: Ints, ends: Ints, first: Ints) -> Ints:
+    """For each period that is divided unlike the run that it joins: which ad's turn it was, from 1. Otherwise 0."""
+    run, sizes = first.searchsorted(np.arange(len(shown)), "right") - 1, shown.sum(1, keepdims=True)
+    together = np.add.reduceat(shown, first)[run]
+    excess = np.sqrt(shown / np.maximum(sizes, 1)) - np.sqrt(together / np.maximum(together.sum(1, keepdims=True), 1))
+    by_chance = (together > 0).sum(1) / np.maximum(sizes[:, 0], 1)
+    is_long = (np.maximum.reduceat(ends, first) - starts[first] > MOMENT_MS)[run]
+    is_turn = is_long & (sizes[:, 0] >= FEW_IMPRESSIONS) & ((excess**2).sum(1) - by_chance > OWN_TURN)
+    found: Ints = is_turn * (excess.argmax(1) + 1)
+    return found
 
 
 def _cost_of_joining(shown: Floats, starts: Ints, ends: Ints, least_size: float) -> Floats:

@@ -57,6 +57,24 @@ def test_ads_that_never_ran_together_are_not_ranked_and_have_no_gain():
     assert "never ran side by side" in wording.earnings(report)
 
 
+@pytest.mark.parametrize(
+    ("by_day", "by_night", "lead", "expected"),
+    [
+        ([900, 0], [0, 900], 1, "never_met"),
+        ([810, 90], [90, 810], 1, "undecided"),
+        ([810, 90], [90, 810], 1.3, None),
+        ([300, 0, 600], [0, 300, 600], 1, "undecided"),
+    ],
+)
+def test_ads_that_take_turns_for_months_are_compared_within_each_turn(by_day, by_night, lead, expected):
+    tally, strength = Tally("abc"[: len(by_day)], seed=0), np.array([1, lead, 1])[: len(by_day)]
+    for _ in range(150):
+        tally.run(2, by_day, 0.04 * strength).run(2, by_night, 0.01 * strength)
+    report = tally.report()
+    assert (report.no_winner, report.winner) == (expected, None if expected else "b")
+    assert "out_of_race" not in standings(tally) or not expected
+
+
 def test_ads_that_take_turns_within_a_moment_have_met():
     tally = Tally()
     for quarter_second, shown in enumerate(([9000, 0], [9000, 0], [0, 9000], [0, 9000])):
