@@ -10,7 +10,7 @@ from adbandit.simulate.engine import simulate
 from adbandit.simulate.markets import Market, Scenario
 from producer.files import FileOptions
 
-SEED, RUNS = 8191, 600
+SEED, RUNS = 12289, 600
 HALF_LIVES = (50_000, 100_000, 200_000)
 DRIFTING = ("live", "fatigue", "riser", "sine", "wear", "walk")
 # The click rates of the ten ads in the Ads CTR Optimisation data set.

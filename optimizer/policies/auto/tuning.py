@@ -15,7 +15,7 @@ class Tuning(NamedTuple):
     impressions_ahead: float = 250_000.0
     clicks_ahead: float = 2650.0
     # How many sudden steps one ad is expected to take in that life, and all ads together.
-    own_steps: float = 0.055
+    own_steps: float = 0.054
     common_steps: float = 0.1
     # Checking on an unlikely step costs more as clicks grow. At this many, one must be likelier than not.
     wary_clicks: float = 400_000.0
@@ -28,10 +28,10 @@ class Tuning(NamedTuple):
     safety_bar_for_value: float = 5.0
     # The rest are explained where `shares_of` uses them.
     crowding: float = 1.56
-    bar_offset: float = 0.39
-    bar_slope: float = 0.53
+    bar_offset: float = 1.1
+    bar_slope: float = 0.4
     clear_lead: float = 0.112
-    safety_bar: float = 5.85
+    safety_bar: float = 5.8
     focus: float = 1.27
     trickle: float = 0.17
 
