@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks.bench import timed
+from benchmarks.bench import compared, peer, timed
 from tests.support.textbook import write_matrix
 
 VISITORS = 10_000
@@ -12,10 +12,18 @@ def run(bench):
     path, visitors = bench.directory / "matrix.csv", int(VISITORS * bench.scale)
     write_matrix(path, visitors, 10)
 
-    def seconds():
+    def seconds(start):
         with bench.cluster() as cluster:
             cluster.apply(ads={"arms": [f"Ad {number}" for number in range(10)], "policy": "ucb"})
-            cluster.worker().ready()
+            start(cluster)
             return (timed(partial(cluster.run, "produce", path, "--experiment", "ads")),)
 
-    yield f"UCB, {visitors:,} visitors one at a time", f"{bench.medians(ours=seconds)['ours'][0]:.1f} s"
+    def start_echo(cluster):
+        topics = cluster.events, f"{cluster.namespace}.decisions"
+        cluster.start(cluster.kafka_address, *topics, program=peer("bare_echo.py"))
+
+    found = bench.medians(
+        ours=partial(seconds, lambda cluster: cluster.worker().ready()), echo=partial(seconds, start_echo)
+    )
+    work = f"UCB, {visitors:,} visitors one at a time"
+    yield compared(work, "s", found["ours"][0], found["echo"][0], "The bare client", lower_is_better=True)

@@ -1,6 +1,7 @@
 """Draining a backlog, beside Kafka Streams, Quix Streams and the bare client."""
 
 import json
+import os
 import re
 import time
 from collections import Counter
@@ -12,7 +13,16 @@ from tests.support.cluster import eventually, get
 
 EVENTS = 4_000_000
 # The slower peers and the variations get a smaller backlog, and so does our side of those rows.
-FEWER_EVENTS, FEWEST_EVENTS = 1_000_000, 300_000
+FEWER_EVENTS = 1_000_000
+CLIENTS = {"confluent-kafka": "confluent", "kafka-python": "kafka-python"}
+STORE_IDS = """
+local ids, hashes = ARGV[1], tonumber(ARGV[2])
+for at = 1, #ids, 27 do
+  local a, b, c = ids:byte(at, at + 2)
+  local key = string.format('ids:%x', (a + b * 256 + c * 65536) % hashes)
+  redis.call('HSETNX', key, ids:sub(at + 1, at + 7), ids:sub(at + 8, at + 26))
+end
+"""
 
 
 def _until_answered(bench, cluster, work, start):
@@ -96,22 +106,40 @@ def rates(bench, work, **sides):
         return bench.medians(**{name: partial(net, side, side(bench, tiny)) for name, side in sides.items()})
 
 
+def _best_of_two(bench, work, **sides):
+    """Each side's best rate and least CPU, of one and two workers or threads. A side takes their number."""
+    ways = {f"{name} × {count}": side(count) for name, side in sides.items() for count in (1, 2)}
+    found = rates(bench, work, **ways)
+    both = {name: [found[f"{name} × {count}"] for count in (1, 2)] for name in sides}
+    return {name: (max(rate for rate, _ in two), min(cpu for _, cpu in two)) for name, two in both.items()}
+
+
+def _with_each_client():
+    return {name: lambda count, c=client: partial(ours, client=c, workers=count) for name, client in CLIENTS.items()}
+
+
 def _beside_streams(bench):
+    def streams(threads):
+        return partial(theirs, partial(start_streams, threads=threads))
+
     with backlog(bench, int(EVENTS * bench.scale)) as work:
-        found = rates(
-            bench,
-            work,
-            one_worker=ours,
-            one_thread=partial(theirs, start_streams),
-            two_workers=partial(ours, workers=2),
-            two_threads=partial(theirs, partial(start_streams, threads=2)),
-        )
-    (rate, cpu), (their_rate, their_cpu) = (
-        (max(found[side][0] for side in sides), min(found[side][1] for side in sides))
-        for sides in (("one_worker", "two_workers"), ("one_thread", "two_threads"))
-    )
-    yield compared("Backlog, confluent-kafka", "events/s", rate, their_rate, "Kafka Streams", 2)
-    yield compared("The same, CPU", "µs an event", cpu, their_cpu, "Kafka Streams", 2, lower_is_better=True)
+        found = _best_of_two(bench, work, **_with_each_client(), streams=streams)
+    their_rate, their_cpu = found["streams"]
+    for client in CLIENTS:
+        rate, cpu = found[client]
+        yield compared(f"Backlog, {client}", "events/s", rate, their_rate, "Kafka Streams", 2)
+        yield compared("The same, CPU", "µs an event", cpu, their_cpu, "Kafka Streams", 2, lower_is_better=True)
+    yield "Redis storing the ids, and nothing else", f"{_ids_alone(bench, work):.1f} µs an event"
+
+
+def _ids_alone(bench, work, batch=25_000):
+    """The least that exact counting can cost: one HSETNX for each id, into as many hashes as it ends up with."""
+    client, before = bench.redis.client(), bench.redis_cpu_seconds()
+    for _ in range(0, work.views + work.clicks, batch):
+        client.eval(STORE_IDS, 0, os.urandom(27 * batch), work.views // 40 + 1)
+    seconds = bench.redis_cpu_seconds() - before
+    client.flushall()
+    return seconds / work.events * 1e6
 
 
 def _beside_python(bench):
@@ -125,12 +153,14 @@ def _beside_python(bench):
 
 
 def _with_context(bench):
-    with backlog(bench, int(FEWEST_EVENTS * bench.scale), with_context=True) as work:
-        quix = partial(theirs, partial(start_quix, learner="vowpalwabbit"), processes=2)
-        found = rates(bench, work, confluent=ours, python=partial(ours, client="kafka-python"), quix=quix)
-    for side, client, target in (("confluent", "confluent-kafka", 10), ("python", "kafka-python", 4)):
+    def quix(processes):
+        return partial(theirs, partial(start_quix, learner="vowpalwabbit"), processes=processes)
+
+    with backlog(bench, int(FEWER_EVENTS * bench.scale), with_context=True) as work:
+        found = _best_of_two(bench, work, **_with_each_client(), quix=quix)
+    for client, target in zip(CLIENTS, (10, 4), strict=True):
         name = "Quix Streams + Vowpal Wabbit"
-        yield compared(f"Five features, {client}", "events/s", found[side][0], found["quix"][0], name, target)
+        yield compared(f"Five features, {client}", "events/s", found[client][0], found["quix"][0], name, target)
 
 
 def _beside_itself(bench):
