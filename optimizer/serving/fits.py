@@ -20,7 +20,7 @@ MAX_AGE_S = 0.4
 MAX_SERVED_PART = 0.01
 # Without new events, only the passing of time changes the shares.
 MAX_UNCHANGED_AGE_S = 10
-TIME_PART = 0.2
+TIME_PART = 0.1
 
 
 def fit_of(experiment: Experiment, counts: Counts, now_ms: int, rng: np.random.Generator, last: Fit | None) -> Fit:

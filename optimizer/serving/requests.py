@@ -56,23 +56,24 @@ class ContextReader:
     """Keeps of each request's context only the declared features, and never the user's id."""
 
     def __init__(self, features: Sequence[str]) -> None:
-        self._features = features
+        self._features, self._covers = features, frozenset(features).issuperset
         # Given only one key, an itemgetter would return the value itself and not a tuple.
         self._values_of = itemgetter(*features, *features[: len(features) == 1])
 
-    def read(self, requests: Sequence[Request]) -> tuple[list[Context | None], list[Values]]:
+    def read(self, requests: Sequence[Request]) -> list[Context | None]:
         contexts: list[Any] = [request.context for request in requests]
+        users = [request.user for request in requests if request.user]
         # Most callers send exactly the declared features, and then their contexts serve as they are.
+        is_full = all(contexts) and sum(map(len, contexts)) == len(self._features) * len(contexts)
+        if is_full and all(map(self._covers, contexts)) and not (users and _leaks(users, contexts)):
+            return contexts
+        return [self._declared(request) or None for request in requests]
+
+    def values(self, contexts: Sequence[Any]) -> list[Values]:
         try:
-            values: list[Values] = list(map(self._values_of, contexts))
+            return list(map(self._values_of, contexts))
         except (KeyError, TypeError):
-            pass
-        else:
-            users = [request.user for request in requests if request.user]
-            if sum(map(len, contexts)) == len(self._features) * len(contexts) and not (users and _leaks(users, values)):
-                return contexts, values
-        contexts = list(map(self._declared, requests))
-        return [context or None for context in contexts], [tuple(map(c.get, self._features)) for c in contexts]
+            return [tuple(map((context or {}).get, self._features)) for context in contexts]
 
     def _declared(self, request: Request) -> Context:
         context, hidden = request.context or {}, (None, *_spellings(request.user))
@@ -86,7 +87,7 @@ def _spellings(user: str | None) -> tuple[str | int, ...]:
     return (user,) if user else ()
 
 
-def _leaks(users: list[str], values: list[Values]) -> bool:
-    """Whether any of these values may be one of these users' ids."""
+def _leaks(users: list[str], contexts: list[Context]) -> bool:
+    """Whether any value in these contexts may be one of these users' ids."""
     suspects = {*users, *map(int, filter(str.isdecimal, users))}
-    return not suspects.isdisjoint(chain.from_iterable(values))
+    return not suspects.isdisjoint(chain.from_iterable(map(dict.values, contexts)))

@@ -53,11 +53,12 @@ class Rules:
         self, fit: Fit, requests: Sequence[Request], standings: Sequence[Standing], closed: frozenset[str], now_ms: int
     ) -> list[Decision]:
         # 1. Sort the requests into kinds, by all that their shares depend on.
-        contexts, values = self._contexts.read(requests) if self._contexts else ([], [])
+        contexts = self._contexts.read(requests) if self._contexts else []
+        values = self._contexts.values(contexts) if self._contexts and fit.uses_context else repeat(())
         held_out = in_holdout(self.experiment, requests) if self.experiment.definition.holdout else repeat(False)
         lists = [request.eligible for request in requests]
         barred = [closed | standing.capped for standing in standings] if standings else repeat(closed)
-        kinds = list(zip(held_out, lists, barred, values if fit.uses_context else repeat(())))  # noqa: B905
+        kinds = list(zip(held_out, lists, barred, values))  # noqa: B905
         audiences = self._audiences(requests, lists, standings)
         # 2. Draw from each kind's shares.
         if any(map(_slots_of, requests)) or (standings and any(s.kept for s in standings)):

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import chain
 
 from optimizer.errors import OutOfStep, Unavailable
 from optimizer.stream.ports import Log, Partition, Reader, Records
@@ -13,6 +14,13 @@ STALL_S = 10
 
 
 def scan(reader: Reader, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[Records]:
+    return chain.from_iterable(scan_polls(reader, starts, ends))
+
+
+def scan_polls(
+    reader: Reader, starts: Mapping[Partition, int], ends: Mapping[Partition, int]
+) -> Iterator[list[Records]]:
+    """The records that each poll brings, of all partitions together."""
     unread = {partition: start for partition, start in starts.items() if start < ends[partition]}
     if not unread:
         return
@@ -24,9 +32,9 @@ def scan(reader: Reader, starts: Mapping[Partition, int], ends: Mapping[Partitio
             positions = reader.positions()
         except OutOfStep:
             raise Unavailable(f"Kafka dropped records of {next(iter(unread)).topic} as they were read") from None
-        for records in batch:
-            if wanted := bisect_left(records.offsets, ends[records.partition]):
-                yield records.cut(0, wanted)
+        within = (records.cut(0, bisect_left(records.offsets, ends[records.partition])) for records in batch)
+        if wanted := [records for records in within if records.offsets]:
+            yield wanted
         if any(positions[partition] != position for partition, position in unread.items()):
             last_progress = time.monotonic()
         elif time.monotonic() - last_progress > STALL_S:

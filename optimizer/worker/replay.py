@@ -9,7 +9,7 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.stream.ports import Partition
 from optimizer.stream.progress import Progress, in_log, lowest
-from optimizer.stream.scan import scan
+from optimizer.stream.scan import scan_polls
 from optimizer.worker.batch import Batch
 from optimizer.worker.cursor import Cursor
 from optimizer.worker.learner import Learner
@@ -32,7 +32,7 @@ def batches(
     if not unread:
         return
     with closing(services.log.reader()) as reader, ThreadPoolExecutor(1) as thread:
-        upcoming = (learner.sort([records], only) for records in scan(reader, lowest(unread), stops))
+        upcoming = (learner.sort(polled, only) for polled in scan_polls(reader, lowest(unread), stops))
         ahead = thread.submit(next, upcoming, None)
         while (batch := ahead.result()) is not None:
             ahead = thread.submit(next, upcoming, None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from optimizer.counts.replica import Replica
-from optimizer.serving.fits import MAX_AGE_S, Fits
+from optimizer.serving.fits import MAX_AGE_S, TIME_PART, Fits
 from tests.support.cluster import impression, request
 from tests.support.rig import Rig
 
@@ -45,7 +45,7 @@ def test_renewal_stops_when_its_time_is_spent_and_resumes_with_the_oldest():
     rig.drain()
     replica.fetch(experiments)
     assert kept.renew(experiments) == experiments[1:]
-    rig.now += 0.1
+    rig.now += 0.02 / TIME_PART
     assert kept.renew(experiments) == experiments[2:]
     assert [kept.current(experiment).policy.evidence.impressions.sum() for experiment in experiments] == [1, 1, 0]
 
