@@ -5,11 +5,11 @@ Any method may raise `Unavailable` when its server is away, and `AdbanditError` 
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import numpy as np
-
-from optimizer.arrays import Ints
+# The command line imports this module, and would start slowly with numpy.
+if TYPE_CHECKING:
+    from optimizer.arrays import Ints
 
 # Returns epoch seconds.
 Clock = Callable[[], float]
@@ -34,14 +34,10 @@ class Records:
 
     partition: Partition
     offsets: Sequence[int]
-    times: Ints
+    times: "Ints"
     values: list[bytes | None]
     # Empty unless the reader was asked for keys.
     keys: Sequence[bytes | None] = ()
-
-    def offsets_at(self, places: Ints) -> Ints:
-        offsets = self.offsets
-        return places + offsets[0] if isinstance(offsets, range) else np.array(offsets, np.int64)[places]
 
     def cut(self, start: int, stop: int) -> "Records":
         """By place in the lists, not by offset."""

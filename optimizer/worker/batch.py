@@ -166,7 +166,7 @@ class Batch:
         events, origins = self.events, np.zeros(len(self.events), ORIGIN)
         origins["event"] = np.arange(len(events))
         origins["partition"] = np.arange(len(places)).repeat(list(map(len, places)))
-        origins["offset"] = _joined(r.offsets_at(some) for (_, r), some in zip(self.parts, places, strict=True))
+        origins["offset"] = _joined(_taken(r.offsets, some) for (_, r), some in zip(self.parts, places, strict=True))
         identify(events, origins)
         if self.rules.find_old_digests:
             self.rules.find_old_digests(events, origins)
@@ -243,6 +243,10 @@ def _by_experiment(requests: list[Request]) -> Mapping[str, list[Request]]:
     for name, request in zip(names, requests, strict=True):
         grouped[name].append(request)
     return grouped
+
+
+def _taken(offsets: Sequence[int], places: Ints) -> Ints:
+    return places + offsets.start if isinstance(offsets, range) else np.array(offsets, np.int64)[places]
 
 
 def _joined(parts: Iterable[Ints]) -> Ints:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.cluster import ADBANDIT, eventually
 from tests.support.http import client_of, decide
 from tests.support.servers import free_port
-from tests.support.servers.programs import ROOT
+from tests.support.servers.programs import ROOT, program
 
 
 def test_every_example_runs(cluster, tmp_path):
@@ -17,7 +17,8 @@ def test_every_example_runs(cluster, tmp_path):
     run_as = {"sh": "{}", "python": "python - <<'EXAMPLE'\n{}EXAMPLE"}
     blocks = [run_as[kind].format(code) for kind, code in re.findall(r"```(sh|python)\n(.*?)```", guide, re.DOTALL)]
     script = "\n".join(["set -euo pipefail", *blocks]).replace("8000", str(free_port()))
-    env = cluster.env | {"PATH": f"{Path(ADBANDIT).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    path = os.pathsep.join([str(Path(ADBANDIT).parent), os.environ["PATH"], str(Path(program("curl")).parent)])
+    env = cluster.env | {"PATH": path, "no_proxy": "127.0.0.1"}
     output = tmp_path / "output"
     with output.open("w") as file:
         shell = subprocess.Popen(

@@ -19,6 +19,7 @@ POM = Path(__file__).with_name("pom.xml")
 
 # Program → its conda-forge package. That channel's prometheus comes without promtool.
 PACKAGES = {
+    "curl": "curl",
     "docker-compose": "docker-compose",
     "java": "openjdk",
     "mvn": "maven",
