@@ -25,5 +25,6 @@ def tune_interpreter() -> None:
     # A thread that has only a socket to serve should not wait 5 ms for one that is busy with a batch.
     sys.setswitchinterval(0.0005)
     # A batch is tens of thousands of short-lived objects, which the default thresholds scan again and again.
+    # A much higher threshold would let the Kafka client's cyclic garbage pile up.
     gc.freeze()
-    gc.set_threshold(100_000, 10, 10)
+    gc.set_threshold(10_000, 10, 10)
