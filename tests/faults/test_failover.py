@@ -4,9 +4,10 @@ import itertools
 
 import pytest
 
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, eventually
 from tests.support.oracle import assert_exact
 from tests.support.servers import KafkaCluster, RedisCluster, RedisPair, Sentinel
+from tests.support.stored import services_of
 from tests.support.traffic import ARMS, messy_traffic
 
 
@@ -47,6 +48,20 @@ def test_a_worker_follows_its_primary(kafka, namespace, tmp_path, kind):
             ads.env["ADBANDIT_REDIS"] = servers.primary().url
         # Sentinel's failover follows a crash, which loses what the replica had not received.
         assert_exact(ads, ARMS, redis_lost_data=kind is Sentinel)
+        worker.ready()
+
+
+def test_what_a_deposed_primary_took_is_learned_again(kafka, namespace, tmp_path):
+    with Sentinel() as servers, Cluster(kafka.address, servers.url, namespace, tmp_path) as ads:
+        ads.apply(ads={"arms": ARMS})
+        worker = ads.worker().ready()
+        ads.send(messy_traffic(1000))
+        ads.catch_up()
+        servers.depose(meanwhile=lambda: ads.send(messy_traffic(500, seed=1)))
+        with services_of(ads) as services:
+            eventually(lambda: not any(services.progress().lags.values()))
+        ads.catch_up()
+        assert_exact(ads, ARMS, redis_lost_data=True)
         worker.ready()
 
 

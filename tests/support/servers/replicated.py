@@ -144,9 +144,10 @@ class RedisPair(Group):
 class _Sentinel(Redis):
     def __init__(self, primary):
         super().__init__()
+        # A Sentinel may take a second to connect to a new primary. With less patience, it would depose that one too.
         (self.directory / "sentinel.conf").write_text(
             f"port {self.port}\nbind 127.0.0.1\nsentinel monitor ads 127.0.0.1 {primary.port} 1\n"
-            "sentinel down-after-milliseconds ads 1000\nsentinel failover-timeout ads 3000\n"
+            "sentinel down-after-milliseconds ads 4000\nsentinel failover-timeout ads 10000\n"
         )
 
     def command(self):
@@ -174,3 +175,11 @@ class Sentinel(RedisPair):
         wait_until(lambda: is_primary(other), "the Sentinel has promoted the replica")
         primary.options += ["--replicaof", "127.0.0.1", other.port]
         primary.start()
+
+    def depose(self, meanwhile):
+        """Promotes the replica while the primary lives. Both take writes when `meanwhile` is called."""
+        old = self.primary()
+        ask(self.sentinel, "SENTINEL", "FAILOVER", "ads")
+        wait_until(lambda: all(map(is_primary, self.pair)), "the Sentinel has promoted the replica")
+        meanwhile()
+        wait_until(lambda: not is_primary(old), "the Sentinel has demoted the old primary")
