@@ -1,9 +1,11 @@
 """Reads and writes with confluent-kafka."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,9 @@ from optimizer.adapters.kafka.oauth import Tokens
 from optimizer.errors import AdbanditError, OutOfStep, Unavailable
 from optimizer.stream.access import KafkaAccess
 from optimizer.stream.ports import Partition, Records
+
+# The client's messages are large. This many stay in the processor's cache, and are gone before a garbage collection.
+MESSAGES_AT_ONCE = 1000
 
 _NO_POSITION = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._MAX_POLL_EXCEEDED)
 _REFUSALS = (
@@ -122,19 +127,25 @@ class KafkaReader:
             raise _translate(self._access, error.args[0], "seek") from None
 
     def poll(self, limit: int, timeout: float) -> list[Records]:
-        # consume() waits until it has `limit` records, so the wait is for the first one only.
-        messages = self._consumer.consume(limit, 0) or self._consumer.consume(1, timeout)
-        if len(messages) == 1:
-            messages += self._consumer.consume(limit - 1, 0)
-        if self._rebalanced:
-            raise OutOfStep
-        if error := next(filter(None, map(Message.error, messages)), None):
-            raise _translate(self._access, error, "read records")
-        runs: dict[tuple[Any, Any], list[Message]] = {}
-        for topic, of_topic in groupby(messages, Message.topic):
-            for number, run in groupby(of_topic, Message.partition):
-                runs.setdefault((topic, number), []).extend(run)
-        return [_records(self._sought[name][0], run, self._with_keys) for name, run in runs.items()]
+        gathered: defaultdict[tuple[Any, Any], _Gathered] = defaultdict(_Gathered)
+        for messages in self._consume(limit, timeout):
+            if error := next(filter(None, map(Message.error, messages)), None):
+                raise _translate(self._access, error, "read records")
+            for topic, of_topic in groupby(messages, Message.topic):
+                for number, run in groupby(of_topic, Message.partition):
+                    gathered[topic, number].add(list(run), self._with_keys)
+        return [some.records(self._sought[name][0]) for name, some in gathered.items()]
+
+    def _consume(self, limit: int, timeout: float) -> Iterator[list[Message]]:
+        # consume() waits until it has all that it was asked for, so the wait is for the first record only.
+        asked = 1
+        while asked:
+            messages = self._consumer.consume(asked, timeout)
+            if self._rebalanced:
+                raise OutOfStep
+            yield messages
+            limit, timeout = limit - asked, 0
+            asked = min(limit, MESSAGES_AT_ONCE) if len(messages) == asked else 0
 
     def positions(self) -> dict[Partition, int]:
         found = self._consumer.position([TopicPartition(*name) for name in self._sought])
@@ -150,13 +161,28 @@ class KafkaReader:
         self._consumer.close()
 
 
-def _records(partition: Partition, messages: list[Any], with_keys: bool) -> Records:
-    times = np.array([time for _, time in map(Message.timestamp, messages)], np.int64)
-    first, last = messages[0].offset(), messages[-1].offset()
-    has_gaps = last - first >= len(messages)
-    offsets = [message.offset() for message in messages] if has_gaps else range(first, last + 1)
-    keys = list(map(Message.key, messages)) if with_keys else ()
-    return Records(partition, offsets, times, list(map(Message.value, messages)), keys)
+class _Gathered:
+    """What is kept of one partition's messages."""
+
+    def __init__(self) -> None:
+        self._offsets: list[Sequence[int]] = []
+        self._times: list[int] = []
+        self._values: list[bytes | None] = []
+        self._keys: list[bytes | None] = []
+
+    def add(self, messages: list[Any], with_keys: bool) -> None:
+        first, last = messages[0].offset(), messages[-1].offset()
+        has_gaps = last - first >= len(messages)
+        self._offsets.append([message.offset() for message in messages] if has_gaps else range(first, last + 1))
+        self._times += map(itemgetter(1), map(Message.timestamp, messages))
+        self._values += map(Message.value, messages)
+        if with_keys:
+            self._keys += map(Message.key, messages)
+
+    def records(self, partition: Partition) -> Records:
+        whole = range(self._offsets[0][0], self._offsets[-1][-1] + 1)
+        offsets = whole if len(whole) == len(self._values) else list(chain.from_iterable(self._offsets))
+        return Records(partition, offsets, np.array(self._times, np.int64), self._values, self._keys or ())
 
 
 class KafkaWriter:
