@@ -16,8 +16,9 @@ from monitoring.report.report import Report, build_report
 from optimizer.counts.audiences import Audiences
 from optimizer.counts.counts import Counts
 from optimizer.counts.facts import GROUPS, MICROS, Facts
+from optimizer.events.contexts import context_codes
 from optimizer.events.messages import Request
-from optimizer.events.visitors import CELL, context_codes, read_audience_field
+from optimizer.events.visitors import CELL, read_audience_field
 from optimizer.experiments.experiment import Definition, Experiment, FrequencyCap
 from optimizer.serving.decider import Decider
 

@@ -15,8 +15,9 @@ import numpy as np
 from optimizer.counts.facts import MICROS
 from optimizer.counts.journal import Journal, is_late, read_journal, shown_at
 from optimizer.counts.rows import GROUP_BITS, Kind
+from optimizer.events.contexts import value_text
 from optimizer.events.messages import Context, Impression
-from optimizer.events.visitors import audience_field, signature, value_text
+from optimizer.events.visitors import audience_field, signature
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.stream.store import Store

@@ -11,7 +11,8 @@ from adbandit.evaluate.visitors import kinds_of, users_of
 from optimizer.arrays import Bools, Floats, Ints
 from optimizer.counts.facts import MICROS, Facts
 from optimizer.errors import AdbanditError
-from optimizer.events.visitors import CELL, LOTS, ValueNames
+from optimizer.events.contexts import ValueNames
+from optimizer.events.visitors import CELL, LOTS
 from optimizer.experiments.experiment import Reward
 from optimizer.limits import MIN_TS
 from producer.files import LogFile

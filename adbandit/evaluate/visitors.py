@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from optimizer.arrays import Ints
-from optimizer.events.visitors import CELL, ValueNames, context_codes, read_audience_field
+from optimizer.events.contexts import ValueNames, context_codes
+from optimizer.events.visitors import CELL, read_audience_field
 from optimizer.experiments.experiment import Definition, Experiment
 from producer.files import LogFile
 

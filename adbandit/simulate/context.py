@@ -13,7 +13,8 @@ from optimizer.counts.counts import Counts
 from optimizer.counts.evidence import evidence_of
 from optimizer.counts.facts import Facts
 from optimizer.counts.sparse import concatenated
-from optimizer.events.visitors import CELL, LOTS, context_codes, signature
+from optimizer.events.contexts import context_codes
+from optimizer.events.visitors import CELL, LOTS, signature
 from optimizer.experiments.experiment import Definition, Experiment
 from optimizer.policies.base import Policy
 

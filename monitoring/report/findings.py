@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from monitoring.report.arms import ArmReport
 from optimizer.counts.counts import Counts
-from optimizer.events.visitors import value_code
+from optimizer.events.contexts import value_code
 from optimizer.experiments.experiment import Experiment
 from optimizer.stats.outliers import Cause
 from optimizer.stats.verdict import Effect, Verdict

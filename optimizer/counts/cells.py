@@ -17,7 +17,7 @@ from optimizer.arrays import Floats, Ints
 from optimizer.counts.facts import Arrays, Facts
 from optimizer.counts.features import VALUE, Feature
 from optimizer.counts.sparse import ARM, PERIOD, Measures, Sums, Timeline, amounts_of, concatenated
-from optimizer.events.visitors import ValueNames
+from optimizer.events.contexts import ValueNames
 from optimizer.limits import MAX_FEATURES, MAX_SLOTS
 
 MOST_STRATA_ROWS, MOST_JOINT_ROWS = 2**16, 2**14

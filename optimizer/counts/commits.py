@@ -1,7 +1,7 @@
 """Makes one shard's commit from packed events: the impressions summed, and everything sorted by experiment."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from optimizer.counts.journal import sum_views, sums_frame
 from optimizer.counts.packing import Array, Column, Packed
 from optimizer.counts.rows import IMPRESSION, offset_of
-from optimizer.events.visitors import CELL, ValueNames
+from optimizer.events.contexts import ValueNames
+from optimizer.events.visitors import CELL
 from optimizer.experiments.experiment import Experiment
 from optimizer.stream.store import Commit, Events
 
@@ -19,7 +20,8 @@ _PLAIN_WIDTH = _CELL_AT - 2
 _CODE_BYTES = CELL["context"].base.itemsize
 
 
-def commit_of(packed: Packed, experiments: Sequence[Experiment], names: Mapping[int, ValueNames]) -> Commit:
+def commit_of(packed: Packed, experiments: Sequence[Experiment], names: ValueNames) -> Commit:
+    """`names` has those of all the features' values in the events."""
     impressions, outcomes, totals, fates = (_by_experiment(column, len(experiments)) for column in packed)
     shown = packed.impressions
     sums, owners = sum_views(shown.events["view"], 1, shown.origins["experiment"])
@@ -30,13 +32,19 @@ def commit_of(packed: Packed, experiments: Sequence[Experiment], names: Mapping[
         if not any(len(column.events) for column in (*columns, fates[number])):
             continue
         rows, set_aside = sums[starts[number] : starts[number + 1]], Counter(fates[number].events.tolist())
-        frame = sums_frame(rows.tobytes(), names.get(number), set_aside) if len(rows) or set_aside or names else b""
+        named = _names_in(names, len(experiment.features), rows, totals[number].events) if names else {}
+        frame = sums_frame(rows.tobytes(), named, set_aside) if len(rows) or set_aside or named else b""
         events.append(
             Events(
                 experiment.token, frame, *trimmed(columns[0].events, len(experiment.features)), *_with_marks(*columns)
             )
         )
     return Commit(events=events, expiries=expiries_of(shown.events, packed.outcomes.events))
+
+
+def _names_in(names: ValueNames, features: int, *tables: Array) -> ValueNames:
+    codes = np.unique(np.concatenate([rows["view"]["cell"]["context"][:, :features] for rows in tables]))
+    return {code: names[code] for code in codes.tolist() if code}
 
 
 def expiries_of(*events: Array) -> dict[int, int]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from optimizer.arrays import Bools, Ints
 from optimizer.counts.facts import Arrays
 from optimizer.counts.sparse import Sums, Timeline
-from optimizer.events.visitors import ValueNames
+from optimizer.events.contexts import ValueNames
 
 # A feature's further values are counted as one, so that a user id declared as a feature does no harm.
 MOST_VALUES = 500

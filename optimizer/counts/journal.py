@@ -16,7 +16,7 @@ from optimizer.arrays import Bools, Ints
 from optimizer.counts.counts import Counts
 from optimizer.counts.facts import MICROS, NO_LOT, Facts
 from optimizer.counts.rows import GROUP_BITS, LOT_BITS, ROW, VIEW, Fate, Frame, Kind
-from optimizer.events.visitors import ValueNames
+from optimizer.events.contexts import ValueNames
 from optimizer.experiments.experiment import Experiment
 
 Rows = NDArray[np.void]

@@ -13,8 +13,9 @@ from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 from optimizer.arrays import Bools, Ints
 from optimizer.counts.facts import GROUPS, MICROS
 from optimizer.counts.rows import GROUP_BITS, IMPRESSION, LOT_BITS, MARK, OUTCOME, ROW, Kind, State, owner_of
+from optimizer.events.contexts import Codes
 from optimizer.events.messages import Click, Conversion, Event, Impression, Outcome, Totals
-from optimizer.events.visitors import LOTS, ValueNames, context_codes, lot_of, read_audience_field, signature
+from optimizer.events.visitors import LOTS, lot_of, read_audience_field, signature
 from optimizer.experiments.experiment import Experiment, arm_code
 
 Array = NDArray[np.void]
@@ -77,12 +78,11 @@ def digests(texts: Iterable[str], count: int) -> NDArray[np.uint64]:
 
 
 class Packer:
-    """`names` gathers the names of the features' values, by experiment."""
+    """`contexts` has a row for each of the batch's events."""
 
-    def __init__(self, experiments: Sequence[Experiment]) -> None:
-        self._experiments = experiments
+    def __init__(self, experiments: Sequence[Experiment], contexts: Codes) -> None:
+        self._experiments, self._contexts = experiments, contexts
         self._owners = np.array([owner_of(experiment.token) for experiment in experiments], np.uint32)
-        self.names: dict[int, ValueNames] = {}
 
     def pack(self, events: list[Event], origins: Array, times: Ints, expiries: Ints, fates: Column) -> Packed:
         kinds = np.frombuffer(bytes([_TYPE_NUMBERS[type(event)] for event in events]), np.uint8)
@@ -149,11 +149,7 @@ class Packer:
     def _view(self, view: Array, events: Sequence[Impression | Totals], origins: Array, times: Ints) -> None:
         view["arm"] = np.fromiter(map(_arm_code, [event.arm for event in events]), np.uint32, len(events)) << GROUP_BITS
         view["shown"] = times << LOT_BITS
-        for number, experiment in enumerate(self._experiments):
-            if experiment.features and (places := np.flatnonzero(origins["experiment"] == number)).size:
-                contexts = [events[place].context for place in places.tolist()]
-                view["cell"]["context"][places], names = context_codes(experiment, contexts)
-                self.names[number] = self.names.get(number, {}) | names
+        view["cell"]["context"] = self._contexts.take(origins["event"], 0)
 
 
 _TYPE_NUMBERS: dict[type, int] = {Impression: 0, Click: 1, Conversion: 1, Totals: 2}

@@ -1,7 +1,6 @@
 """Shares for many kinds of request at once, in the form that a draw needs."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import chain, compress, repeat
 from math import ceil
 from typing import Any
@@ -11,8 +10,9 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from optimizer.arrays import Bools, Floats, Ints
+from optimizer.events.contexts import value_code
 from optimizer.events.messages import Group
-from optimizer.events.visitors import CELL, value_code, value_text
+from optimizer.events.visitors import CELL
 from optimizer.experiments.experiment import Experiment
 from optimizer.policies.base import Policy, normalised
 from optimizer.policies.draw import BLOCK, Pick, edges_of, pick_for
@@ -122,8 +122,9 @@ class TableMaker:
             return None
         cells, columns = np.zeros(len(kinds), CELL), zip(*[kind[3] for kind in kinds], strict=False)
         features = self._experiment.definition.context
-        codes = [list(map(_code, repeat(feature), values)) for feature, values in zip(features, columns, strict=False)]
-        cells["context"].T[self._places] = codes
+        cells["context"].T[self._places] = [
+            list(map(value_code, repeat(feature), values)) for feature, values in zip(features, columns, strict=False)
+        ]
         return cells
 
 
@@ -152,8 +153,3 @@ def _rows(table: Floats) -> Sequence[Sequence[float]]:
         return rows
     flat, width = table.reshape(-1).data, table.shape[-1]
     return [flat[first : first + width] for first in range(0, table.size, width)]
-
-
-@lru_cache(2**14, typed=True)
-def _code(feature: str, value: str | int | bool | None) -> int:
-    return value_code(feature, value_text(value))

@@ -1,12 +1,11 @@
 """The half of the step that answers requests: it decides, stores the decisions, and publishes them."""
 
 from collections.abc import Callable, Mapping
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
-from optimizer.encoding import encode
-from optimizer.events.messages import Decision
+from optimizer.events.messages import Decision, Request
 from optimizer.experiments.experiment import Experiment
 from optimizer.services import Services
 from optimizer.serving.decider import Decider
@@ -15,7 +14,7 @@ from optimizer.stream.ports import Partition, Writer
 from optimizer.stream.progress import Progress
 from optimizer.stream.store import OffsetUpdate
 from optimizer.stream.topic_writer import TopicWriter
-from optimizer.worker.batch import Asked, Batch
+from optimizer.worker.batch import Batch
 from optimizer.worker.learner import Learner
 
 RENEWAL_BURST_S = 0.1
@@ -63,13 +62,7 @@ class Answerer:
             self._learner.replica.fetch(due)
             self.decider.renew(due)
         for name, asked in batch.asked.items():
-            # A large batch takes a while, and a pause must not wait for the next.
-            sync_catalog()
-            if experiment := self._catalog.experiments.get(name):
-                self._decided[name] = experiment
-                _deliver(asked, self.decider.decide(experiment, asked.requests))
-            else:
-                _deliver(asked, [no for request in asked.requests for no in refusals(request, "unknown_experiment")])
+            asked.answer(partial(self._decide, name, sync_catalog))
 
     def store(self, batch: Batch) -> None:
         self._advance(batch.ends)
@@ -95,6 +88,14 @@ class Answerer:
         if frames := self.take_pending():
             self._store.append(frames)
 
+    def _decide(self, name: str, sync_catalog: Callable[[], None], requests: list[Request]) -> list[Decision]:
+        # A large batch takes a while, and a pause must not wait for the next.
+        sync_catalog()
+        if experiment := self._catalog.experiments.get(name):
+            self._decided[name] = experiment
+            return self.decider.decide(experiment, requests)
+        return [no for request in requests for no in refusals(request, "unknown_experiment")]
+
     def _answered(self) -> dict[Partition, int]:
         return {p: cursor.answered for p, cursor in self._learner.cursors.items() if cursor.answered is not None}
 
@@ -113,9 +114,3 @@ class Answerer:
             self._topic.send(values, lane=partition.number)
         self._writer.flush()
         self.published = self._answered()
-
-
-def _deliver(asked: Asked, decisions: list[Decision]) -> None:
-    encoded, requests, has_slots = map(encode, decisions), iter(asked.requests), len(decisions) > len(asked.requests)
-    for outbox, count in asked.outboxes:
-        outbox += islice(encoded, sum(r.slots or 1 for r in islice(requests, count)) if has_slots else count)

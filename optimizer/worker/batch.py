@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -16,18 +15,24 @@ from optimizer.encoding import encode
 from optimizer.errors import Unavailable, Unusable
 from optimizer.events.admit import admit
 from optimizer.events.codecs import decode_all, decode_each, envelope_of
+from optimizer.events.contexts import ContextCoder
 from optimizer.events.messages import Event, Message, Outcome, Rejection, Request
 from optimizer.experiments.experiment import UNCLAIMED, Experiment
-from optimizer.limits import MAX_NAME_LENGTH, MAX_RECORD_BYTES
+from optimizer.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_RECORD_BYTES
 from optimizer.serving.requests import refusal
 from optimizer.stream.ports import Partition, Records
 from optimizer.stream.progress import in_log
+from optimizer.worker.asked import Asked, by_experiment
 from optimizer.worker.cursor import Cursor
-from optimizer.worker.too_old import too_old, watermark_of, with_known_views
+from optimizer.worker.too_old import lifetimes_of, may_be_forgotten, too_old, with_known_views
 
 Codec = Callable[[bytes | None, Mapping[str, Experiment]], Message | None]
 
+# Few enough to stay in the processor's cache from one step to the next.
+RECORDS_AT_ONCE = 1024
+
 _NO_NUMBERS = np.zeros(0, np.int64)
+_NO_CONTEXTS = np.zeros((0, MAX_FEATURES), np.uint32)
 
 
 class SourceAway(Unavailable):
@@ -50,15 +55,8 @@ class Rules(NamedTuple):
     remembers_from: int = 0
     # Given while ids may be remembered by other digests. It changes those digests in the origins.
     find_old_digests: Callable[[list[Event], Array], None] | None = None
-
-
-@dataclass(slots=True)
-class Asked:
-    """One experiment's requests."""
-
-    requests: list[Request] = field(default_factory=list)
-    # For each partition that they came from in turn: the list of its decisions, and how many requests are its own.
-    outboxes: list[tuple[list[bytes], int]] = field(default_factory=list)
+    # Whether the events still have their contexts once the batch has the codes for them.
+    keeps_contexts: bool = False
 
 
 class Batch:
@@ -79,6 +77,8 @@ class Batch:
         self.has_old_outcomes = False
         # The experiment's name, the part, the offset and the fate of each record that is set aside.
         self._set_aside: list[tuple[str | None, int, int, int]] = []
+        self._coder, self._contexts = ContextCoder(), [_NO_CONTEXTS]
+        self.names = self._coder.names
         places = [self._read(number) for number in range(len(self.parts))]
         self.request_times = self._times_at([asking for _, asking in places])
         self.has_doubts |= not self.asked.keys() <= rules.experiments.keys()
@@ -94,27 +94,34 @@ class Batch:
         offsets, outbox = records.offsets, self.decisions.setdefault(cursor.partition, [])
         learn_from = bisect_left(offsets, min(cursor.learned)) if cursor.learned else len(offsets)
         answer_from = len(offsets) if cursor.answered is None else bisect_left(offsets, cursor.answered)
-        first = min(learn_from, answer_from)
-        messages: list[Any] = [None] * first + self._decode(cursor.partition.source, records.values[first:])
-        is_request = np.frombuffer(bytes([type(message) is Request for message in messages]), np.bool_)
-        asking = answer_from + is_request[answer_from:].nonzero()[0]
-        for name, requests in _by_experiment([messages[place] for place in asking.tolist()]).items():
-            self.asked[name].requests += requests
-            self.asked[name].outboxes.append((outbox, len(requests)))
+        requests: list[Request] = []
+        admitted, asking = [], []
+        for first in range(min(learn_from, answer_from), len(offsets), RECORDS_AT_ONCE):
+            messages = self._decode(cursor.partition.source, records.values[first : first + RECORDS_AT_ONCE])
+            is_request = np.frombuffer(bytes([type(message) is Request for message in messages]), np.bool_)
+            places = np.arange(first, first + len(messages))
+            asking.append(places[is_request & (places >= answer_from)])
+            requests += map(messages.__getitem__, (asking[-1] - first).tolist())
+            others = places[~is_request]
+            for place in others[others >= answer_from].tolist():
+                if type(messages[place - first]) is Unusable:
+                    outbox += _refusals(records.values[place], self.rules.experiments)
+            others = others[others >= learn_from]
+            admitted.append(self._admit(part, others, map(messages.__getitem__, (others - first).tolist())))
+        for name, own in by_experiment(requests).items():
+            self.asked[name].add(own, outbox)
+        return _joined(admitted), _joined(asking)
 
-        others, admitted = first + (~is_request[first:]).nonzero()[0], []
-        experiments, events, now_ms, rejected = self.rules.experiments, self.events, self.now_ms, cursor.rejected_before
-        for place, time in zip(others.tolist(), records.times[others].tolist(), strict=True):
-            message = messages[place]
+    def _admit(self, part: int, places: Ints, messages: Iterable[Any]) -> Ints:
+        """Returns the places of those that it admitted."""
+        cursor, records = self.parts[part]
+        experiments, now_ms, rejected = self.rules.experiments, self.now_ms, cursor.rejected_before
+        events, admitted = [], []
+        for place, time, message in zip(places.tolist(), records.times[places].tolist(), messages, strict=True):
             if type(message) is Unusable:
-                if place >= answer_from:
-                    outbox += _refusals(records.values[place], experiments)
-                if place >= learn_from:
-                    self._reject(part, place, message, None)
-            elif place < learn_from:
-                continue
-            elif message is None or (rejected and offsets[place] in rejected):
-                self._set_aside_again(part, offsets[place])
+                self._reject(part, place, message, None)
+            elif message is None or (rejected and records.offsets[place] in rejected):
+                self._set_aside_again(part, records.offsets[place])
             else:
                 try:
                     admit(message, experiments, time, now_ms)
@@ -123,7 +130,11 @@ class Batch:
                 else:
                     events.append(message)
                     admitted.append(place)
-        return np.array(admitted, np.int64), asking
+        # Contexts would be most of a batch's memory. A source's stay, because its rejections are made from its events.
+        keep = self.rules.keeps_contexts or bool(cursor.partition.source)
+        self._contexts.append(self._coder.of_events(events, experiments, drop=not keep))
+        self.events += events
+        return np.array(admitted, np.int64)
 
     def _decode(self, source: str, values: Sequence[bytes | None]) -> list[Any]:
         if not source:
@@ -171,18 +182,20 @@ class Batch:
         if self.rules.find_old_digests:
             self.rules.find_old_digests(events, origins)
         names = [event.experiment for event in events]
-        named = {*names, *(name for name, *_ in self._set_aside)}
+        distinct = set(names)
+        named = distinct.union(name for name, *_ in self._set_aside)
         # Last, so that a click that names no experiment comes after the impressions of its batch.
         self.experiments = [*filter(None, map(self.rules.experiments.get, filter(None, named))), UNCLAIMED]
         numbers = {experiment.name or None: number for number, experiment in enumerate(self.experiments)}
-        if len(named) > 1:
-            origins["experiment"] = np.fromiter(map(numbers.__getitem__, names), np.int64, len(events))
+        origins["experiment"] = list(map(numbers.__getitem__, names if len(distinct) > 1 else distinct))
 
         times = np.fromiter([event.ts for event in events], np.int64, len(events))
-        created, horizons, remembers_from = self._lifetimes(None in named).take(origins["experiment"], 1)
+        claimants = self.rules.experiments.values() if None in distinct else ()
+        lifetimes = lifetimes_of(self.experiments, claimants, self.rules.remembers_from).take(origins["experiment"], 1)
+        created, horizons, _ = lifetimes
         own_times = np.maximum(times, created)
         expiries = expiry_after(np.maximum(own_times, np.minimum(self._times_at(places), self.now_ms)), horizons)
-        if (old := self._too_old(origins, own_times, horizons, remembers_from)).any():
+        if (old := self._too_old(origins, own_times, lifetimes)).any():
             flat = _joined(places).tolist()
             for number in np.flatnonzero(old).tolist():
                 part = int(origins["partition"][number])
@@ -190,30 +203,16 @@ class Batch:
             events = list(compress(events, (~old).tolist()))
             origins, times, expiries = origins[~old], times[~old], expiries[~old]
 
-        packer = Packer(self.experiments)
-        self.packed, self.names = packer.pack(events, origins, times, expiries, self._fates(numbers)), packer.names
+        packer = Packer(self.experiments, np.concatenate(self._contexts))
+        self.packed = packer.pack(events, origins, times, expiries, self._fates(numbers))
         if any(experiment.first_offsets for experiment in self.experiments):
             self.packed = self.packed.only(self._is_of_this_generation)
 
     def _times_at(self, places: Sequence[Ints]) -> Ints:
         return _joined(records.times[some] for (_, records), some in zip(self.parts, places, strict=True))
 
-    def _lifetimes(self, with_unclaimed: bool) -> Ints:
-        """Each experiment's time of creation, its horizon, and the time from which its ids are remembered."""
-        rows = [
-            (e.created_at, e.horizon_ms, max(e.remembers_from, self.rules.remembers_from)) for e in self.experiments
-        ]
-        if with_unclaimed and (everyone := self.rules.experiments.values()):
-            # An event that names no experiment may be for any of them.
-            rows[-1] = max(e.created_at for e in everyone), max(e.horizon_ms for e in everyone), rows[-1][2]
-        return np.array(rows, np.int64).T
-
-    def _too_old(self, origins: Array, times: Ints, horizons: Ints, remembers_from: Ints) -> Bools:
-        """Whether an earlier copy may have been forgotten. A file's records are told apart by their marks instead."""
-        watermarks = [max(c.watermark, watermark_of(records.times, self.now_ms)) for c, records in self.parts]
-        settled = np.array([cursor.settled for cursor, _ in self.parts])[origins["partition"]]
-        forgotten = (times + horizons < np.array(watermarks)[origins["partition"]] * 1000) | (times < remembers_from)
-        old: Bools = forgotten & (origins["offset"] >= settled) & (origins["mark"]["source"] == 0)
+    def _too_old(self, origins: Array, times: Ints, lifetimes: Ints) -> Bools:
+        old = may_be_forgotten(origins, times, lifetimes, self.parts, self.now_ms)
         if old.any():
             is_outcome = np.array([isinstance(event, Outcome) for event in self.events])
             old &= ~with_known_views(origins["id"], old, is_outcome, self.rules.remembers)
@@ -233,16 +232,6 @@ class Batch:
         firsts = np.array([[e.first_offsets.get(p, 0) for p in partitions] for e in self.experiments])
         current: Bools = origins["offset"] >= firsts[origins["experiment"], origins["partition"]]
         return current
-
-
-def _by_experiment(requests: list[Request]) -> Mapping[str, list[Request]]:
-    names = [request.experiment for request in requests]
-    if not names or names.count(names[0]) == len(names):
-        return dict.fromkeys(names[:1], requests)
-    grouped = defaultdict(list)
-    for name, request in zip(names, requests, strict=True):
-        grouped[name].append(request)
-    return grouped
 
 
 def _taken(offsets: Sequence[int], places: Ints) -> Ints:

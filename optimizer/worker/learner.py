@@ -49,10 +49,10 @@ class Learner:
         self._rules = Rules({}, codecs, self._store.remembers, stored.lineage.remembers_from)
 
     def sort(self, polled: Sequence[Records], only: Experiment | None = None) -> Batch:
-        """Safe to call in another thread while the batch before is being learned."""
+        """Safe to call in another thread while the batch before is being learned. `only` is for an export."""
         experiments = {only.name: only} if only else self._catalog.experiments
         if experiments is not self._rules.experiments:
-            self._rules = self._rules._replace(experiments=experiments)
+            self._rules = self._rules._replace(experiments=experiments, keeps_contexts=only is not None)
             self._longest_horizon_ms = max((e.horizon_ms for e in experiments.values()), default=UNCLAIMED.horizon_ms)
         rules = self._rules._replace(find_old_digests=self._find_old_digests if self._has_old_digests() else None)
         return Batch(polled, self.cursors.values(), rules, self._services.now_ms())

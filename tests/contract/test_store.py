@@ -46,7 +46,7 @@ def commit(store, events=(), updates=(), at=NOW):
     parts = (
         batch.packed.only(lambda origins, shard=shard: shard_of(origins, shards) == shard) for shard in range(shards)
     )
-    return store.commit([commit_of(part, batch.experiments, {})._replace(updates=updates) for part in parts])
+    return store.commit([commit_of(part, batch.experiments, batch.names)._replace(updates=updates) for part in parts])
 
 
 def shown(views):

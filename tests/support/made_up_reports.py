@@ -7,7 +7,8 @@ import numpy as np
 from monitoring.report.report import build_report
 from optimizer.counts.counts import Counts
 from optimizer.counts.facts import GROUPS, MICROS, Facts
-from optimizer.events.visitors import CELL, LOTS, context_codes
+from optimizer.events.contexts import context_codes
+from optimizer.events.visitors import CELL, LOTS
 from optimizer.experiments.experiment import Definition, Experiment
 
 START = 1_767_225_600_000

@@ -30,7 +30,8 @@ class ContextualAuto(Auto):
     >>> from optimizer.counts.counts import Counts
     >>> from optimizer.counts.evidence import evidence_of
     >>> from optimizer.counts.facts import Facts
-    >>> from optimizer.events.visitors import CELL, context_codes
+    >>> from optimizer.events.contexts import context_codes
+    >>> from optimizer.events.visitors import CELL
     >>> from optimizer.experiments.experiment import Definition, Experiment
     >>> experiment = Experiment("spring", Definition(arms=("beach", "city"), context=("device",)))
     >>> counts, cells = Counts.of(experiment), np.zeros(4, CELL)

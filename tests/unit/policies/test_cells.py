@@ -9,7 +9,8 @@ from optimizer.counts import cells as limits
 from optimizer.counts.counts import Counts
 from optimizer.counts.facts import Facts
 from optimizer.counts.features import MOST_VALUES
-from optimizer.events.visitors import CELL, context_codes
+from optimizer.events.contexts import context_codes
+from optimizer.events.visitors import CELL
 from optimizer.experiments.experiment import Definition, Experiment
 
 ARMS = ("a", "b", "c")

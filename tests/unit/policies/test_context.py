@@ -12,8 +12,9 @@ from optimizer.counts.audiences import Audiences
 from optimizer.counts.counts import Counts
 from optimizer.counts.evidence import evidence_of
 from optimizer.counts.facts import MICROS, Facts
+from optimizer.events.contexts import context_codes
 from optimizer.events.messages import Request
-from optimizer.events.visitors import CELL, LOTS, context_codes, read_audience_field
+from optimizer.events.visitors import CELL, LOTS, read_audience_field
 from optimizer.experiments.experiment import Definition, Experiment
 from optimizer.policies import POLICIES
 from optimizer.policies.auto import Auto

@@ -9,7 +9,8 @@ from monitoring.report import wording
 from monitoring.report.breakdown import breakdown
 from optimizer.counts.comparisons import MOST_ROWS
 from optimizer.counts.facts import Facts
-from optimizer.events.visitors import CELL, LOTS, context_codes
+from optimizer.events.contexts import context_codes
+from optimizer.events.visitors import CELL, LOTS
 from tests.support.made_up_reports import START, Tally
 
 
