@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from optimizer.arrays import Floats, Ints
 from optimizer.counts.facts import Arrays, Facts
-from optimizer.counts.periods import FEW_IMPRESSIONS, plan_periods, turns
+from optimizer.counts.periods import FEW_IMPRESSIONS, plan_periods, runs_of, turns
 from optimizer.limits import MAX_FEATURES
 
 Keys = NDArray[np.uint32]
@@ -58,6 +58,7 @@ class Comparisons:
     """
 
     WIDTH = FIRST_FEATURE + MAX_FEATURES
+    HAS_TURNS = True
 
     def __init__(self) -> None:
         self.starts: Ints = np.zeros(0, np.int64)
@@ -169,9 +170,10 @@ class Comparisons:
         # The more ads, slots and audiences there are, the more impressions it takes for two ads to meet.
         least_size = max(FEW_IMPRESSIONS, 2 * _distinct(_digest(self.keys[ARM:FIRST_FEATURE])))
         first = plan_periods(self._by_period_and_ad(self.sums[0]), self.starts, self.ends, most, least_size)
-        self._keep_turns_apart(first)
+        if self.HAS_TURNS:
+            self._keep_turns_apart(first)
         self.starts, self.ends = self.starts[first], np.maximum.reduceat(self.ends, first)
-        self.keys[PERIOD] = (first.searchsorted(np.arange(periods), "right") - 1)[self.keys[PERIOD]]
+        self.keys[PERIOD] = runs_of(first, periods)[self.keys[PERIOD]]
         row, example = alike(self.keys)
         self.keys, self.sums = self.keys.take(example, 1), np.array([np.bincount(row, sums) for sums in self.sums])
 

@@ -13,7 +13,9 @@ from optimizer.events.visitors import LOTS
 class Groups(Comparisons):
     """Compares groups in place of ads, and includes the repeats of sticky ads."""
 
+    # The keys are the period, the group and the lot.
     WIDTH = 3
+    HAS_TURNS = False
 
     def table(self) -> Floats:
         """Of shape (measures, periods, groups, lots + 1). The last lot holds imported totals, which name no user."""
@@ -24,9 +26,6 @@ class Groups(Comparisons):
 
     def select(self, columns: Ints) -> Self:
         return self.from_arrays(self.to_arrays())
-
-    def _keep_turns_apart(self, first: Ints) -> None:
-        """Groups take no turns, and their third key is the lot."""
 
     def _keyed(self, facts: Facts) -> tuple[Facts, Keys]:
         lot = np.where(facts.lot == NO_LOT, LOTS, facts.lot)

@@ -44,9 +44,14 @@ def plan_periods(shown: Floats, starts: Ints, ends: Ints, most: int, least_size:
     return first
 
 
+def runs_of(first: Ints, periods: int) -> Ints:
+    """For each period, the number of the run that `plan_periods` put it in."""
+    return first.searchsorted(np.arange(periods), "right") - 1
+
+
 def turns(shown: Floats, starts: Ints, ends: Ints, first: Ints) -> Ints:
     """For each period that is divided unlike the run that it joins: which ad's turn it was, from 1. Otherwise 0."""
-    run, sizes = first.searchsorted(np.arange(len(shown)), "right") - 1, shown.sum(1, keepdims=True)
+    run, sizes = runs_of(first, len(shown)), shown.sum(1, keepdims=True)
     together = np.add.reduceat(shown, first)[run]
     excess = np.sqrt(shown / np.maximum(sizes, 1)) - np.sqrt(together / np.maximum(together.sum(1, keepdims=True), 1))
     by_chance = (together > 0).sum(1) / np.maximum(sizes[:, 0], 1)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+_FORMULA_SIGNS = ("=", "+", "-", "@")
 # In texts that each follow a NUL, the start or the end of one that may be at risk.
-_SUSPECT = re.compile(r"\0(?:['=+\-@\s]|(?<=\s\0))")
+_SUSPECT = re.compile(rf"\0(?:['\s{re.escape(''.join(_FORMULA_SIGNS))}]|(?<=\s\0))")
 
 
 def protect(text: str) -> str:
@@ -27,4 +28,4 @@ def restore(cell: str) -> str:
 def _at_risk(text: str) -> bool:
     # Looking past the text's own apostrophes keeps '=1 and =1 apart.
     core = text.lstrip("'")
-    return core.startswith(("=", "+", "-", "@")) or core != core.strip()
+    return core.startswith(_FORMULA_SIGNS) or core != core.strip()

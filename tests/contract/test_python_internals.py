@@ -1,6 +1,7 @@
 """What we assume of kafka-python's private parts, checked against librdkafka's reading and writing of records."""
 
 import random
+import socket
 from contextlib import closing
 
 import pytest
@@ -8,7 +9,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.record.memory_records import MemoryRecords, MemoryRecordsBuilder
 
 from optimizer.adapters.kafka.log import KafkaLog
-from optimizer.adapters.kafka.python_internals import fetch_whole_batches, insist_on_rejoining
+from optimizer.adapters.kafka.python_internals import READ_BYTES, fetch_whole_batches, insist_on_rejoining
 from optimizer.adapters.kafka.record_format import unpack
 from optimizer.stream.access import KafkaAccess
 from optimizer.stream.ports import Partition
@@ -50,6 +51,15 @@ def test_whole_batches_hold_what_other_producers_wrote(log, cluster, namespace, 
         reader.seek({partition: 10})
         assert rows_of(eventually(lambda: reader.poll(7, 0.1))) == expected[10:17]
         assert reader.positions() == {partition: 17}
+
+
+def test_a_fetch_is_read_in_large_pieces(log, cluster, namespace, monkeypatch):
+    log.create(namespace, 1, {})
+    cluster.send([b"v" * 50_000] * 10, partition=0, topic=namespace)
+    asked, recv = [], socket.socket.recv
+    monkeypatch.setattr(socket.socket, "recv", lambda sock, size: asked.append(size) or recv(sock, size))
+    assert len(rows_of(scan_retained(log, log.partitions(namespace)))) == 10
+    assert READ_BYTES in asked
 
 
 def test_another_client_reads_the_batches_that_we_write(log, cluster, namespace):

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import pytest
@@ -23,15 +23,24 @@ async def body_length(scope, receive, send):
         await PlainTextResponse(str(length))(scope, receive, send)
 
 
-@pytest.fixture(scope="module")
-def address():
-    server = uvicorn.Server(uvicorn.Config(body_length, http=LimitedConnection, lifespan="off", log_config=None))
+@contextmanager
+def serving(loop):
+    config = uvicorn.Config(body_length, http=LimitedConnection, loop=loop, lifespan="off", log_config=None)
+    server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
-        yield listener.getsockname()
-        server.should_exit = True
-        thread.join()
+        try:
+            yield listener.getsockname()
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def address():
+    with serving("auto") as found:
+        yield found
 
 
 def all_received(client):
@@ -41,6 +50,18 @@ def all_received(client):
         while piece := client.recv(4096):
             received += piece
     return received
+
+
+def test_an_answer_leaves_in_one_write_and_one_with_no_body_is_not_held_back(monkeypatch):
+    sent, send = [], socket.socket.send
+    monkeypatch.setattr(socket.socket, "send", lambda sock, data: sent.append(bytes(data)) or send(sock, data))
+    # Unlike uvloop, asyncio writes through Python's sockets, where the test can watch.
+    with serving("asyncio") as (host, port), httpx.Client(base_url=f"http://{host}:{port}", trust_env=False) as client:
+        assert client.head("/").status_code == 200
+        assert client.post("/", content=b"12345").text == "5"
+    head, post = (data for data in sent if data.startswith(b"HTTP/1.1 200 "))
+    assert head.endswith(b"\r\n\r\n")
+    assert post.endswith(b"\r\n\r\n5")
 
 
 @pytest.mark.parametrize(

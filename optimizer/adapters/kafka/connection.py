@@ -10,6 +10,7 @@ from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
 from optimizer.adapters.kafka.oauth import Tokens
+from optimizer.adapters.kafka.python_internals import read_in_large_pieces
 from optimizer.errors import AdbanditError, Unavailable
 from optimizer.stream.access import KafkaAccess
 
@@ -51,6 +52,7 @@ class _Failures(logging.Handler):
 
 
 def open_client(kind: Any, access: KafkaAccess, **config: Any) -> Any:
+    read_in_large_pieces()
     networks = []
 
     def network(**options: Any) -> Any:

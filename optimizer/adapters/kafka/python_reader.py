@@ -11,7 +11,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from optimizer.adapters.kafka.connection import FETCH_WAIT_MS, REQUEST_TIMEOUT_MS, open_client, translated
-from optimizer.adapters.kafka.python_internals import fetch_whole_batches, insist_on_rejoining, read_in_large_pieces
+from optimizer.adapters.kafka.python_internals import fetch_whole_batches, insist_on_rejoining
 from optimizer.adapters.kafka.record_format import Batch, unpack
 from optimizer.errors import OutOfStep
 from optimizer.stream.access import KafkaAccess
@@ -77,7 +77,6 @@ class KafkaReader:
         self._group = group
         self._with_keys = with_keys
         self._unread: dict[TopicPartition, _Unread] = {}
-        read_in_large_pieces()
         self._consumer = open_client(
             KafkaConsumer,
             access,

@@ -15,6 +15,8 @@ from optimizer.policies.auto.tuning import Tuning
 # A step is judged from this many periods on each side. It also shows at the edges this near, so they compete.
 WINDOW, NEAR = 6, 2
 STEP_VARIANCE = 0.8  # of a step in the log rate
+# The odds that an ad steps while all rates move, as a part of the odds that it steps at all.
+HIDDEN_STEP_PART = 0.5
 
 
 class Steps(NamedTuple):
@@ -41,7 +43,7 @@ def steps_in(periods: Periods, tuning: Tuning) -> Steps:
     # An ad may also step while all rates move. That shows only against the ads that ran beside it.
     score, information = _contrast(periods.clicks, periods.levelled)
     of_others = 1 - information / (information.sum(1, keepdims=True) + 1e-12)
-    relative = _weighed(score, information * of_others, own_odds / 2)
+    relative = _weighed(score, information * of_others, own_odds * HIDDEN_STEP_PART)
     remote = np.minimum((periods.all_clicks + 1) / tuning.wary_clicks, 1) ** 2
     return Steps(
         own=np.maximum(_expected_square(own, common.log_odds, remote), _expected_square(relative, -np.inf, remote)),

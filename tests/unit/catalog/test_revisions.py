@@ -1,5 +1,6 @@
 """Races, compaction, generations and history in the catalog."""
 
+import gc
 import json
 import random
 import tracemalloc
@@ -239,6 +240,8 @@ def test_deleted_experiments_leave_a_reader_only_their_names(rig):
     tracemalloc.start()
     reader.sync()
     assert len(reader.take_ended()) == len(names)
+    # This also empties Python's lists of freed objects, which count as held, and depend on the tests before.
+    gc.collect()
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 300 * len(names)
