@@ -1,5 +1,6 @@
 """The `adbandit` command."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -63,3 +64,5 @@ class Commands(click.Group):
 @declare_server_options
 def main(**_: object) -> None:
     """Decide which ad to show next, and learn from clicks as they stream in."""
+    # numpy's matrices are small here, and OpenBLAS's other threads would only spin while they wait for work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
