@@ -7,7 +7,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 PIP := PIP_CACHE_DIR=.cache/pip PIP_DISABLE_PIP_VERSION_CHECK=1
 PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
-REDIS_TESTS := --numprocesses 2 --dist loadfile tests/contract/test_store.py tests/contract/test_connection.py
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+REDIS_TESTS := tests/contract/test_store.py tests/contract/test_connection.py
 
 .PHONY: help demo test test-redis lint format services bench soak dashboards constraints
 
@@ -18,11 +19,12 @@ demo: .venv/runtime-installed ## Run the embedded demo; needs no servers
 	@$(BIN)/adbandit demo $(ARGS)
 
 test: .venv/dev-installed ## Run every test, on real servers
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	@$(BIN)/python -m compileall -q adbandit monitoring optimizer producer
+	$(PYTEST) $(ARGS)
 
 test-redis: .venv/dev-installed ## Run the store's tests again on the newest Redis and Valkey
-	ADBANDIT_TEST_REDIS=redis-server $(BIN)/pytest $(REDIS_TESTS) tests/integration/test_memory.py $(ARGS)
-	ADBANDIT_TEST_REDIS=valkey-server $(BIN)/pytest $(REDIS_TESTS) $(ARGS)
+	ADBANDIT_TEST_REDIS=redis-server $(PYTEST) $(REDIS_TESTS) tests/integration/test_memory.py $(ARGS)
+	ADBANDIT_TEST_REDIS=valkey-server $(PYTEST) $(REDIS_TESTS) $(ARGS)
 
 lint: .venv/dev-installed ## Check style, types and import rules
 	$(BIN)/ruff check

@@ -9,10 +9,13 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+
+from tests.support.forked import run_forked
 
 ADBANDIT = str(Path(sys.executable).with_name("adbandit"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -122,9 +125,10 @@ class Cluster:
             process.kill()
         self._producer = None
 
-    def run(self, *arguments, check=True, **env):
-        command = [ADBANDIT, *map(str, arguments)]
-        done = subprocess.run(command, env=self.env | env, capture_output=True, text=True, timeout=600)
+    def run(self, *arguments, check=True, forked=False, **env):
+        """`forked` is for the commands that only set a test up, or read its result."""
+        run = run_forked if forked else partial(subprocess.run, capture_output=True, text=True)
+        done = run([ADBANDIT, *map(str, arguments)], env=self.env | env, timeout=600)
         assert "Traceback" not in done.stderr, done.stderr
         assert not check or done.returncode == 0, done.stderr
         return done
@@ -147,16 +151,16 @@ class Cluster:
         return self.start("serve", "--port", 0, *arguments, **options)
 
     def drain(self, *arguments):
-        return self.run("optimize", "--drain", "--metrics-port", 0, *arguments)
+        return self.run("optimize", "--drain", "--metrics-port", 0, *arguments, forked=True)
 
     def apply(self, *options, **experiments):
         """`apply(spring={"arms": ["a", "b"]})`"""
         path = self.directory / f"{self.namespace}.toml"
         path.write_text(toml_of(experiments), encoding="utf-8")
-        return self.run("apply", path, *options).stdout
+        return self.run("apply", path, *options, forked=True).stdout
 
     def report(self, experiment):
-        return json.loads(self.run("report", experiment, "--json").stdout)
+        return json.loads(self.run("report", experiment, "--json", forked=True).stdout)
 
     def admin(self):
         return AdminClient(self._client)

@@ -19,15 +19,24 @@ def ask(node, *command):
         return client.execute_command(*command)
 
 
+def role_of(node):
+    """Empty if the node hangs up, as it does on all its clients when a Sentinel changes its role."""
+    with suppress(redis.ConnectionError):
+        return ask(node, "ROLE")
+    return []
+
+
 def is_primary(node):
-    return ask(node, "ROLE")[0] == "master"
+    return role_of(node)[:1] == ["master"]
+
+
+def is_replica(node):
+    return role_of(node)[:1] == ["slave"]
 
 
 def is_in_sync(node):
-    with suppress(redis.ConnectionError):
-        role = ask(node, "ROLE")
-        return role[0] == "master" or role[3] == "connected"
-    return False
+    role = role_of(node)
+    return role[:1] == ["master"] or role[3:4] == ["connected"]
 
 
 class RedisCluster(Group):
@@ -91,7 +100,7 @@ class RedisCluster(Group):
             ask(replica, "CLUSTER", "FAILOVER")
         wait_until(lambda: is_primary(replica), "the replica has taken over")
         primary.start()
-        wait_until(lambda: is_in_sync(primary) and not is_primary(primary), "the old primary follows")
+        wait_until(lambda: is_replica(primary) and is_in_sync(primary), "the old primary follows")
         self.settle()
 
     def move_slot(self, slot, target, midway=lambda: None):
@@ -134,7 +143,7 @@ class RedisPair(Group):
     def fail_over(self):
         old = self.primary()
         self._hand_over(old)
-        wait_until(lambda: not is_primary(old) and any(map(is_primary, self.pair)), "the replica has taken over")
+        wait_until(lambda: is_replica(old) and any(map(is_primary, self.pair)), "the replica has taken over")
         self.join()
 
     def _hand_over(self, primary):
@@ -182,4 +191,4 @@ class Sentinel(RedisPair):
         ask(self.sentinel, "SENTINEL", "FAILOVER", "ads")
         wait_until(lambda: all(map(is_primary, self.pair)), "the Sentinel has promoted the replica")
         meanwhile()
-        wait_until(lambda: not is_primary(old), "the Sentinel has demoted the old primary")
+        wait_until(lambda: is_replica(old), "the Sentinel has demoted the old primary")

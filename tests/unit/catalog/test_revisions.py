@@ -232,7 +232,8 @@ def test_the_pauses_of_retired_ads_do_not_pile_up(rig):
     assert reread(rig).experiments["ads"].paused == set("defg")
 
 
-def test_deleted_experiments_leave_a_reader_only_their_names(rig):
+def test_deleted_experiments_leave_a_reader_only_their_names(rig, monkeypatch):
+    monkeypatch.setattr("optimizer.experiments.catalog.NOTICE_S", 0)
     reader, names = reread(rig), [f"campaign-{number}" for number in range(1000)]
     for name in names:
         rig.operations.put(name, AB)
