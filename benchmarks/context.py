@@ -35,7 +35,7 @@ def run(bench):
         theirs = {}
         for world in WORLDS:
             command = *peer("context_peers.py"), name, world, str(FIRST_SEED), str(runs)
-            theirs[world] = np.mean(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
+            theirs[world] = np.mean(json.loads(subprocess.check_output(command)))
             yield row(f"Regret in `context-{world}`", ours[world], theirs[world], name, in_each)
         yield row("Regret in all seven", sum(ours.values()), sum(theirs.values()), name, in_total)
 
