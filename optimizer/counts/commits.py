@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from optimizer.arrays import Ints
 from optimizer.counts.journal import sum_views, sums_frame
 from optimizer.counts.packing import Array, Column, Packed
 from optimizer.counts.rows import IMPRESSION, offset_of
@@ -20,25 +22,42 @@ _PLAIN_WIDTH = _CELL_AT - 2
 _CODE_BYTES = CELL["context"].base.itemsize
 
 
+class _Part(NamedTuple):
+    """One experiment's events of one type. They have marks only if some of them came from a file."""
+
+    events: Array
+    marks: bytes
+
+
 def commit_of(packed: Packed, experiments: Sequence[Experiment], names: ValueNames) -> Commit:
     """`names` has those of all the features' values in the events."""
-    impressions, outcomes, totals, fates = (_by_experiment(column, len(experiments)) for column in packed)
     shown = packed.impressions
     sums, owners = sum_views(shown.events["view"], 1, shown.origins["experiment"])
-    starts = owners.searchsorted(np.arange(len(experiments) + 1)).tolist()
+    parts = zip(
+        experiments,
+        _split(sums, owners, len(experiments)),
+        *(_by_experiment(column, len(experiments)) for column in packed),
+        strict=True,
+    )
     events = []
-    for number, experiment in enumerate(experiments):
-        columns = impressions[number], outcomes[number], totals[number]
-        if not any(len(column.events) for column in (*columns, fates[number])):
-            continue
-        rows, set_aside = sums[starts[number] : starts[number + 1]], Counter(fates[number].events.tolist())
-        named = _names_in(names, len(experiment.features), rows, totals[number].events) if names else {}
-        frame = sums_frame(rows.tobytes(), named, set_aside) if len(rows) or set_aside or named else b""
-        events.append(
-            Events(
-                experiment.token, frame, *trimmed(columns[0].events, len(experiment.features)), *_with_marks(*columns)
+    for experiment, rows, (impressions, impression_marks), outcomes, totals, (fates, _) in parts:
+        if len(rows) or len(outcomes.events) or len(totals.events) or len(fates):
+            features = len(experiment.features)
+            named = _names_in(names, features, rows, totals.events) if names and features else {}
+            set_aside = Counter(fates.tolist()) if len(fates) else {}
+            frame = sums_frame(rows.tobytes(), named, set_aside) if len(rows) or set_aside or named else b""
+            events.append(
+                Events(
+                    experiment.token,
+                    frame,
+                    *trimmed(impressions, features),
+                    impression_marks,
+                    outcomes.events.tobytes(),
+                    outcomes.marks,
+                    totals.events.tobytes(),
+                    totals.marks,
+                )
             )
-        )
     return Commit(events=events, expiries=expiries_of(shown.events, packed.outcomes.events))
 
 
@@ -52,14 +71,22 @@ def expiries_of(*events: Array) -> dict[int, int]:
     return dict(zip(times.tolist(), counts.tolist(), strict=True))
 
 
-def _by_experiment(column: Column, experiments: int) -> list[Column]:
+def _by_experiment(column: Column, experiments: int) -> list[_Part]:
     if not len(column.events):
-        return [column] * experiments
+        return [_Part(column.events, b"")] * experiments
     numbers = column.origins["experiment"]
     if numbers.any():
         column = column.take(numbers.astype(np.uint16).argsort(kind="stable"))
-    starts = column.origins["experiment"].searchsorted(np.arange(experiments + 1)).tolist()
-    return [Column(column.origins[start:stop], column.events[start:stop]) for start, stop in pairwise(starts)]
+    numbers, marks = column.origins["experiment"], column.origins["mark"]
+    own_marks = [b""] * experiments
+    if marks["source"].any():
+        own_marks = [own.tobytes() if own["source"].any() else b"" for own in _split(marks, numbers, experiments)]
+    return list(map(_Part, _split(column.events, numbers, experiments), own_marks))
+
+
+def _split(rows: Array, numbers: Ints, count: int) -> list[Array]:
+    """The rows with each number below `count`. They are in the order of their numbers."""
+    return [rows[start:stop] for start, stop in pairwise(numbers.searchsorted(np.arange(count + 1)).tolist())]
 
 
 def trimmed(impressions: Array, features: int) -> tuple[bytes, int]:
@@ -67,17 +94,3 @@ def trimmed(impressions: Array, features: int) -> tuple[bytes, int]:
     table = impressions.view(np.uint8).reshape(-1, IMPRESSION.itemsize)
     width = _CONTEXT_AT + _CODE_BYTES * features if table[:, _CELL_AT:].any() else _PLAIN_WIDTH
     return table[:, :width].tobytes(), width
-
-
-def _with_marks(impressions: Column, outcomes: Column, totals: Column) -> tuple[bytes, bytes, bytes, bytes, bytes]:
-    return (
-        _marks(impressions.origins),
-        outcomes.events.tobytes(),
-        _marks(outcomes.origins),
-        totals.events.tobytes(),
-        _marks(totals.origins),
-    )
-
-
-def _marks(origins: Array) -> bytes:
-    return origins["mark"].tobytes() if len(origins) and origins["mark"]["source"].any() else b""
