@@ -1,9 +1,7 @@
 # Each target sets up what it needs under .venv/ and .cache/. ARGS goes to the command that it runs.
 
-# On a newer Python, the pinned numpy, scipy and lz4 have no wheels, and pip would compile them.
-IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python $(IS_SUPPORTED) 2> /dev/null && break; done; echo $$python)
+# Not 3.15, for which lz4 and CleverCSV have no wheels yet, so that pip would compile them.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := PIP_CACHE_DIR=.cache/pip PIP_DISABLE_PIP_VERSION_CHECK=1
 PINNED := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
@@ -57,17 +55,17 @@ constraints: ## Pin every dependency, from a clean resolve
 	mv .cache/resolve/pins constraints.txt
 	rm -r .cache/resolve
 
-$(BIN)/pip:
-	@$(PYTHON) $(IS_SUPPORTED) 2> /dev/null \
-		|| { echo 'make needs Python 3.11 to 3.14. Install one, or name it: make PYTHON=/path/to/python $(MAKECMDGOALS)' >&2; exit 1; }
-	@$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) -c '' 2> /dev/null \
+		|| { echo 'make needs $(PYTHON). Install it, or name it: make PYTHON=/path/to/python $(MAKECMDGOALS)' >&2; exit 1; }
+	@$(PYTHON) -m venv --clear .venv
 
-.venv/runtime-installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/runtime-installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	@echo 'Installing adbandit into .venv' >&2
 	@$(PIP) $(PINNED) $(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev-installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	@echo 'Installing adbandit and its development tools into .venv' >&2
 	@$(PIP) $(PINNED) $(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/runtime-installed

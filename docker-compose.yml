@@ -28,7 +28,7 @@ x-is-ready: &is_ready |
 
 services:
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     ports: ["127.0.0.1:${KAFKA_PORT:-9092}:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]

@@ -3,13 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from adbandit.api.replies import Refusal
 from optimizer.errors import AdbanditError
 from optimizer.experiments.errors import Conflict, Invalid, NotFound
-
-T = TypeVar("T")
 
 MOST_WAITING = 64
 
@@ -21,7 +18,7 @@ class Executor:
         self._thread = ThreadPoolExecutor(1)
         self._room = asyncio.Semaphore(MOST_WAITING)
 
-    async def run(self, call: Callable[[], T]) -> T:
+    async def run[T](self, call: Callable[[], T]) -> T:
         """Raises `Refusal` in place of the call's own errors."""
         if self._room.locked():
             raise Refusal.unavailable("Too many calls like this one are waiting")

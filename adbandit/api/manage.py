@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -19,8 +19,6 @@ from optimizer.events.codecs import explain
 from optimizer.experiments.operations import Done, Operations
 from optimizer.limits import MAX_RECORD_BYTES, Name
 from optimizer.services import Services
-
-T = TypeVar("T")
 
 MAX_DEFINITION_BYTES = 2**20
 # A proxy that compresses the answer marks its ETag as weak.
@@ -107,7 +105,7 @@ class Management:
         return json_response(changed, 201 if done.created else 200, {"ETag": f'"{version}"'})
 
 
-async def _body(request: Request, shape: type[T], limit: int = MAX_RECORD_BYTES) -> T:
+async def _body[T](request: Request, shape: type[T], limit: int = MAX_RECORD_BYTES) -> T:
     try:
         return msgspec.json.decode(await read_json(request, limit), type=shape)
     except DECODE_ERRORS as error:

@@ -26,11 +26,11 @@ class Refusal(Exception):
         self.headers = headers
 
     @classmethod
-    def of(cls, unusable: Unusable, where: str = "") -> "Refusal":
+    def of(cls, unusable: Unusable, where: str = "") -> Refusal:
         return cls(_STATUS_OF_REASON.get(unusable.reason, 422), unusable.reason, where + unusable.detail)
 
     @classmethod
-    def unavailable(cls, detail: str) -> "Refusal":
+    def unavailable(cls, detail: str) -> Refusal:
         return cls(503, "unavailable", detail, {"Retry-After": str(RETRY_AFTER_S)})
 
     def response(self) -> Response:

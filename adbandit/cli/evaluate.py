@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @json_option
 @file_options
 def evaluate(
-    log: Path, policies: tuple[str, ...], reward: "Reward", seed: int, as_json: bool, file_options: FileOptions
+    log: Path, policies: tuple[str, ...], reward: Reward, seed: int, as_json: bool, file_options: FileOptions
 ) -> None:
     """Estimate from a log what each policy and each ad would have earned."""
     from adbandit.evaluate.evaluation import evaluate_file

@@ -19,7 +19,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 @contextmanager
-def operations(settings: Settings) -> Iterator["Operations"]:
+def operations(settings: Settings) -> Iterator[Operations]:
     from adbandit.runtime.connect import connect
     from optimizer.experiments.operations import Operations
 
@@ -27,7 +27,7 @@ def operations(settings: Settings) -> Iterator["Operations"]:
         yield Operations(services)
 
 
-def document_in(file: BinaryIO) -> "Document":
+def document_in(file: BinaryIO) -> Document:
     from optimizer.experiments.definitions import read_document
 
     name = getattr(file, "name", "<stdin>")

@@ -38,14 +38,14 @@ def notify(*messages: str) -> None:
             click.echo(message, err=True)
 
 
-def console(stderr: bool = False) -> "Console":
+def console(stderr: bool = False) -> Console:
     """Markup is off, so that an ad named `[red]` is printed as written."""
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     """Draws only on a terminal, and leaves nothing behind."""
     from rich.progress import Progress
 

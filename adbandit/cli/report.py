@@ -24,7 +24,7 @@ _DAY = click.DateTime(["%Y-%m-%d"])
 
 
 def show_report(
-    report: "Report", timeline: "Timeline", as_json: bool, html: Path | None, earnings: Sequence[str] = ()
+    report: Report, timeline: Timeline, as_json: bool, html: Path | None, earnings: Sequence[str] = ()
 ) -> None:
     if as_json:
         print_json(report)
@@ -39,7 +39,7 @@ def show_report(
         notify(f"Wrote {html}.")
 
 
-def show_breakdown(found: "Breakdown", as_json: bool, as_csv: bool) -> None:
+def show_breakdown(found: Breakdown, as_json: bool, as_csv: bool) -> None:
     if as_json:
         print_json(found)
     elif as_csv:

@@ -16,7 +16,7 @@ LOOPBACK = "127.0.0.1"
 port_option = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="For HTTP.")
 
 
-def guard_for(host: str, no_auth: bool = False, allowed: tuple[str, ...] = (), throwaway: bool = False) -> "Guard":
+def guard_for(host: str, no_auth: bool = False, allowed: tuple[str, ...] = (), throwaway: bool = False) -> Guard:
     from adbandit.api.guard import Guard
 
     return Guard(host, os.environ, no_auth, allowed, throwaway)

@@ -29,7 +29,7 @@ class Sums(NamedTuple):
     wwr: Floats
     wwrr: Floats
 
-    def of_arm(self, arm: int) -> "Sums":
+    def of_arm(self, arm: int) -> Sums:
         return Sums(*(column[arm : arm + 1] for column in self))
 
 

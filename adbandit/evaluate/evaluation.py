@@ -97,7 +97,7 @@ def judge(logged: Logged, arms: Sequence[str], policies: Sequence[str], seed: in
         run = replay(POLICIES[name], logged, np.random.default_rng([seed, 1]))
         results.append(_result(name, [sample.policy(run) for sample in samples]))
         results[-1].learned_from = run.learned_from
-    results += map(_fixed, arms, zip(*(sample.fixed_ads() for sample in samples), strict=True))
+    results += map(_fixed, arms, zip(*(sample.fixed_ads() for sample in samples), strict=True), strict=True)
     _rank([result for result in results if result.reliable])
     return results
 

@@ -46,7 +46,7 @@ class LimitedConnection(HttpToolsProtocol):
     """The one place that relies on uvicorn's insides. A request that arrives in one piece starts no timer."""
 
     # The bytes that each unfinished request has sent, oldest request first.
-    _held: ClassVar[dict["LimitedConnection", int]] = {}
+    _held: ClassVar[dict[LimitedConnection, int]] = {}
     _held_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

@@ -36,14 +36,14 @@ class Settings:
     registry: RegistryAccess | None = None
 
     @classmethod
-    def of(cls, **options: Any) -> "Settings":
+    def of(cls, **options: Any) -> Settings:
         """From the command line's options, by their names. Any may be missing or None."""
         given = {name: value for name, value in options.items() if value is not None}
         namespace = _checked_name("--namespace", given.get("namespace", DEFAULT_NAMESPACE))
         redis_url = given.get("redis", DEFAULT_REDIS)
         return cls(_kafka_access(given), redis_url, namespace, _topics(namespace, given), _registry_access(given))
 
-    def in_namespace(self, namespace: str) -> "Settings":
+    def in_namespace(self, namespace: str) -> Settings:
         return replace(self, namespace=namespace, topics=Topics.of(namespace))
 
 

@@ -106,7 +106,7 @@ class Supervisor:
         try:
             self._metrics[number] = pipe.recv()
             pipe.send(self._metrics)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             del self._children[pipe]
             process.join()
             if self._metrics.pop(number, None) is None or process.exitcode == NEEDS_AN_OPERATOR:

@@ -1,7 +1,5 @@
 """The few kinds of panel that the dashboards are made of."""
 
-from typing import TypeVar
-
 from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models.dashboard import (
@@ -17,7 +15,6 @@ DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="prometheus")
 
 # Legend → PromQL
 Queries = dict[str, str]
-Panel = TypeVar("Panel", stat.Panel, timeseries.Panel, bargauge.Panel)
 
 
 def board(title: str, panels: list[stat.Panel | timeseries.Panel | bargauge.Panel]) -> dashboard.Dashboard:
@@ -104,7 +101,9 @@ def banded(panel: timeseries.Panel, low: str, high: str) -> timeseries.Panel:
     )
 
 
-def _filled(panel: Panel, title: str, queries: Queries, unit: str, about: str, *, instant: bool) -> Panel:
+def _filled[Panel: (stat.Panel, timeseries.Panel, bargauge.Panel)](
+    panel: Panel, title: str, queries: Queries, unit: str, about: str, *, instant: bool
+) -> Panel:
     panel.title(title).description(about).unit(unit).datasource(DATASOURCE)
     for index, (legend, promql) in enumerate(queries.items()):
         query = prometheus.Dataquery().ref_id(chr(ord("A") + index)).expr(promql).legend_format(legend)

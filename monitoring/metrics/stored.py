@@ -56,7 +56,7 @@ class StoredMetrics(Collector):
         try:
             with self._one_scrape:
                 families = self._families(self._read())
-        except (AdbanditError, TimeoutError):
+        except AdbanditError, TimeoutError:
             # Old figures would pass for current ones, so the charts get a gap.
             families = []
         yield GaugeMetricFamily("adbandit_redis_up", "Whether this scrape could read Redis", bool(families))

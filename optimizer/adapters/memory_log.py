@@ -64,13 +64,13 @@ class MemoryLog:
     def group_offsets(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         return {p: offset for p, offset in self.groups.get(group, {}).items() if p in partitions}
 
-    def reader(self, with_keys: bool = False) -> "_Reader":
+    def reader(self, with_keys: bool = False) -> _Reader:
         return _Reader(self, "", (), with_keys)
 
-    def group_reader(self, group: str, topics: Sequence[str]) -> "_Reader":
+    def group_reader(self, group: str, topics: Sequence[str]) -> _Reader:
         return _Reader(self, group, topics)
 
-    def writer(self) -> "MemoryLog":
+    def writer(self) -> MemoryLog:
         return self
 
     def send(self, partition: Partition, values: Sequence[bytes | None], key: bytes | None = None) -> None:

@@ -8,7 +8,7 @@ Three sparse tables hold them, each of bounded size:
 """
 
 from copy import copy
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +30,8 @@ ROWS_TO_FOLD, BATCHES_TO_FOLD = 4096, 256
 # The keys of the joint table. The strata have the period and then the first three, and both end with the arm.
 AUDIENCE, SLOT, REPEAT, FIRST_FEATURE = range(4)
 
-Label = TypeVar("Label")
 
-
-class Breakdown(NamedTuple, Generic[Label]):
+class Breakdown[Label](NamedTuple):
     """Tables of (labels, arms), with the labels that have counts."""
 
     labels: list[Label]
@@ -230,6 +228,6 @@ class Cells:
         self.joint = self.joint.renamed(key, np.append(0, feature.groups)).compacted()
 
 
-def _breakdown(labels: list[Label], sums: Floats) -> Breakdown[Label]:
+def _breakdown[Label](labels: list[Label], sums: Floats) -> Breakdown[Label]:
     used = np.flatnonzero(sums[:5].any((0, 2)))
     return Breakdown([labels[row] for row in used], *Measures.of(sums[:, used]))

@@ -60,7 +60,7 @@ class Checkpoint(Struct, dict=True):
             pages[name] = both.to_bytes(max(len(page), len(other)), "little")
         return pages
 
-    def adds_to(self, older: "Checkpoint") -> bool:
+    def adds_to(self, older: Checkpoint) -> bool:
         """False if nothing has changed, or if this is of a Redis that went back in time."""
         moved_on = older.learned != self.learned and not older.is_ahead_of(self.learned)
         return moved_on or older.lineage.gaps != self.lineage.gaps

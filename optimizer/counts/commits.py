@@ -81,7 +81,7 @@ def _by_experiment(column: Column, experiments: int) -> list[_Part]:
     own_marks = [b""] * experiments
     if marks["source"].any():
         own_marks = [own.tobytes() if own["source"].any() else b"" for own in _split(marks, numbers, experiments)]
-    return list(map(_Part, _split(column.events, numbers, experiments), own_marks))
+    return list(map(_Part, _split(column.events, numbers, experiments), own_marks, strict=True))
 
 
 def _split(rows: Array, numbers: Ints, count: int) -> list[Array]:

@@ -60,7 +60,7 @@ class Counts:
             for table in (self.totals, self.lots, self.groups, self.comparisons):
                 table.add(facts)
 
-    def merge(self, other: "Counts") -> Self:
+    def merge(self, other: Counts) -> Self:
         """Add the counts of another shard, whose arms this may put in a new order."""
         self.columns_of(other.codes)
         other.arrange(self.codes.tolist())

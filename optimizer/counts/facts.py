@@ -36,7 +36,7 @@ class Facts(NamedTuple):
     delay: Floats  # milliseconds from the impression to a single click or conversion, otherwise NaN
 
     @classmethod
-    def of(cls, arm: Any, shown_at: Any = 0, **columns: Any) -> "Facts":
+    def of(cls, arm: Any, shown_at: Any = 0, **columns: Any) -> Facts:
         """Single numbers are repeated, and a column that is left out says nothing."""
         arm = np.asarray(arm, np.int64)
         given = {"lot": NO_LOT, "cell": np.zeros((), CELL), "delay": np.nan, "arm": arm, "shown_at": shown_at} | columns
@@ -48,7 +48,7 @@ class Facts(NamedTuple):
     def value(self) -> Floats:
         return self.micros / MICROS
 
-    def only(self, rows: Bools | Ints) -> "Facts":
+    def only(self, rows: Bools | Ints) -> Facts:
         return Facts._make(column[rows] for column in self)
 
 

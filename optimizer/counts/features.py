@@ -57,7 +57,7 @@ class Feature:
         """Each value's key in the joint table: 0 where it is lumped, and otherwise its index plus one."""
         return np.array([0 if value.lumped else index + 1 for index, value in enumerate(self.values)])
 
-    def add(self, codes: Codes, names: ValueNames, at: Ints, rows: Sums, buckets: Ints) -> tuple["Feature", Ints]:
+    def add(self, codes: Codes, names: ValueNames, at: Ints, rows: Sums, buckets: Ints) -> tuple[Feature, Ints]:
         """Also returns the index of each row's value. The only key of `rows` is the arm."""
         distinct = np.unique(codes)
         which = distinct.searchsorted(codes)
@@ -74,7 +74,7 @@ class Feature:
         timeline = timeline._replace(sums=timeline.sums.only(timeline.sums.keys[VALUE] > 0))
         return replace(grown, timeline=timeline), index
 
-    def merged(self, other: "Feature", buckets: Ints) -> tuple["Feature", Ints, Ints]:
+    def merged(self, other: Feature, buckets: Ints) -> tuple[Feature, Ints, Ints]:
         """Also returns, for each side, the new key of each of its groups in the joint table.
 
         A value that one side has pooled is pooled in both, so that every count that is shown is exact.
@@ -90,7 +90,7 @@ class Feature:
         timeline = self.timeline.renamed(VALUE, ours).merged(other.timeline.renamed(VALUE, theirs), buckets, MOST_ROWS)
         return replace(both, timeline=timeline), np.append(0, both.groups[ours]), np.append(0, both.groups[theirs])
 
-    def lumping(self, indices: Bools) -> "Feature":
+    def lumping(self, indices: Bools) -> Feature:
         marks = zip(self.values, indices.tolist(), strict=True)
         return replace(self, values=tuple(value._replace(lumped=True) if mark else value for value, mark in marks))
 
@@ -99,11 +99,11 @@ class Feature:
         return {f"{prefix}.values": values, **self.timeline.to_arrays(prefix)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, prefix: str) -> "Feature":
+    def from_arrays(cls, arrays: Arrays, prefix: str) -> Feature:
         values = msgspec.msgpack.decode(arrays[f"{prefix}.values"].tobytes(), type=tuple[Value, ...])
         return cls(values, Timeline.from_arrays(arrays, prefix))
 
-    def _admit(self, new: list[Value]) -> "Feature":
+    def _admit(self, new: list[Value]) -> Feature:
         values, full = list(self.values), set(self.pooled)
         sizes = Counter(value.feature for value in values)
         for value in new:

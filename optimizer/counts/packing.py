@@ -38,10 +38,10 @@ class Column(NamedTuple):
     origins: Array
     events: Array
 
-    def take(self, rows: Ints) -> "Column":
+    def take(self, rows: Ints) -> Column:
         return Column(self.origins.take(rows), self.events.take(rows))
 
-    def only(self, wanted: Callable[[Array], Bools]) -> "Column":
+    def only(self, wanted: Callable[[Array], Bools]) -> Column:
         if not len(self.origins) or (chosen := wanted(self.origins)).all():
             return self
         return self.take(chosen.nonzero()[0])
@@ -53,7 +53,7 @@ class Packed(NamedTuple):
     totals: Column  # of ROW
     fates: Column  # a Fate for each record that was set aside
 
-    def only(self, wanted: Callable[[Array], Bools]) -> "Packed":
+    def only(self, wanted: Callable[[Array], Bools]) -> Packed:
         """`wanted` takes origins."""
         return Packed._make(column.only(wanted) for column in self)
 

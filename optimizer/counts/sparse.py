@@ -22,7 +22,7 @@ class Measures(NamedTuple):
     squares: Floats  # the sum of the squared values
 
     @classmethod
-    def of(cls, sums: Floats) -> "Measures":
+    def of(cls, sums: Floats) -> Measures:
         """From sums of `amounts_of`, which are the first axis."""
         impressions, clicks, conversions = sums[:3].astype(np.int64)
         units, micros = np.divmod(sums[4], MICROS)
@@ -45,27 +45,27 @@ class Sums(NamedTuple):
     amounts: Floats
 
     @classmethod
-    def empty(cls, keys: int) -> "Sums":
+    def empty(cls, keys: int) -> Sums:
         return cls(np.zeros((keys, 0), np.int16), np.zeros((6, 0)))
 
     @property
     def size(self) -> int:
         return int(self.keys.shape[1])
 
-    def plus(self, other: "Sums") -> "Sums":
+    def plus(self, other: Sums) -> Sums:
         keys = np.hstack((self.keys, other.keys), dtype=np.int16)
         return Sums(keys, np.hstack((self.amounts, other.amounts))).compacted()
 
-    def renamed(self, key: int, new: Ints) -> "Sums":
+    def renamed(self, key: int, new: Ints) -> Sums:
         """With `new[old]` in place of each old value of one key. Rows that become alike are not yet summed."""
         keys = self.keys.copy()
         keys[key] = new[keys[key]]
         return Sums(keys, self.amounts)
 
-    def only(self, rows: Bools) -> "Sums":
+    def only(self, rows: Bools) -> Sums:
         return Sums(self.keys[:, rows], self.amounts[:, rows])
 
-    def select(self, columns: Ints, arms: int) -> "Sums":
+    def select(self, columns: Ints, arms: int) -> Sums:
         """As `Table.select`, for a table of this many arms."""
         new = np.full(arms, -1)
         new[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
@@ -78,7 +78,7 @@ class Sums(NamedTuple):
         sums = [np.bincount(places, amount, rows * arms) for amount in self.amounts]
         return np.array(sums, np.float64).reshape(6, rows, arms)
 
-    def compacted(self) -> "Sums":
+    def compacted(self) -> Sums:
         """With one row for each distinct key, in the order of the keys."""
         if not self.size:
             return self
@@ -123,11 +123,11 @@ class Timeline(NamedTuple):
     joined: Ints  # the starts of buckets that belong to the period before them
 
     @classmethod
-    def empty(cls, keys: int) -> "Timeline":
+    def empty(cls, keys: int) -> Timeline:
         """`keys` counts the period and the arm too."""
         return cls(Sums.empty(keys), np.zeros(1, np.int64), np.zeros(0, np.int64))
 
-    def plus(self, at: Ints, rows: Sums, buckets: Ints, most_rows: int) -> "Timeline":
+    def plus(self, at: Ints, rows: Sums, buckets: Ints, most_rows: int) -> Timeline:
         """Add rows that have times in place of a period, and follow the history's `buckets` as they are now."""
         joins = np.isin(buckets, self.joined) & (buckets > buckets[0])
         starts = buckets[~joins]
@@ -137,15 +137,15 @@ class Timeline(NamedTuple):
             sums, starts = sums.renamed(PERIOD, np.arange(len(starts)) // 2).compacted(), starts[::2]
         return Timeline(sums, starts, np.setdiff1d(buckets, starts, assume_unique=True))
 
-    def merged(self, other: "Timeline", buckets: Ints, most_rows: int) -> "Timeline":
+    def merged(self, other: Timeline, buckets: Ints, most_rows: int) -> Timeline:
         both = self._replace(joined=np.union1d(self.joined, other.joined))
         keys, amounts = other.sums
         return both.plus(other.starts[keys[PERIOD]], Sums(keys[1:], amounts), buckets, most_rows)
 
-    def renamed(self, key: int, new: Ints) -> "Timeline":
+    def renamed(self, key: int, new: Ints) -> Timeline:
         return self._replace(sums=self.sums.renamed(key, new))
 
-    def select(self, columns: Ints, arms: int) -> "Timeline":
+    def select(self, columns: Ints, arms: int) -> Timeline:
         return self._replace(sums=self.sums.select(columns, arms))
 
     def to_arrays(self, prefix: str) -> Arrays:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -14,8 +14,6 @@ from optimizer.experiments.experiment import Experiment
 from optimizer.experiments.names import composed, spelling
 from optimizer.limits import MAX_RECORD_BYTES
 
-M = TypeVar("M", bound=Message)
-T = TypeVar("T")
 Experiments = Mapping[str, Experiment]
 NO_EXPERIMENTS: Experiments = {}
 NAME_FIELDS = ("experiment", "id", "arm", "user", "order")
@@ -24,7 +22,7 @@ _BACKSLASH = ord("\\")
 _RUN = 256
 
 
-class Codec(Generic[M]):
+class Codec[M: Message]:
     """Reads one type of message, or a union. A clean message takes one pass; any other is tidied first."""
 
     def __init__(self, message_type: Any) -> None:
@@ -74,7 +72,7 @@ _MESSAGES = Codec[Message](Message)
 decode, decode_all = _MESSAGES.decode, _MESSAGES.decode_all
 
 
-def decode_each(
+def decode_each[T](
     decode: Callable[[bytes | None, Experiments], T], values: Sequence[bytes | None], experiments: Experiments
 ) -> list[T | Unusable]:
     """The problem with a record stands in its message's place."""

@@ -72,7 +72,7 @@ def _time_in(zone: tzinfo) -> Converter:
                 return None
             # Avro gives datetimes and decimals, and the text of both reads well.
             return epoch_to_ms(float(value)) if type(value) is str else time(str(value))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise ValueError("Expected an ISO 8601 time, or an epoch time in s, ms, µs or ns") from None
 
     return time

@@ -38,7 +38,7 @@ def _with_shortcut(mapping: FieldMapping, decode: SourceCodec) -> SourceCodec:
             return None
         try:
             event = read_quickly(value if value[0] else value[FRAME_BYTES:])
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return decode(value, experiments)
         if event is None:
             return None

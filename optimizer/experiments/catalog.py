@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import RLock
-from typing import TypeVar
 
 from optimizer.encoding import DECODE_ERRORS, encode
 from optimizer.errors import CatalogLost
@@ -26,7 +25,6 @@ from optimizer.stream.ports import Log, Partition, Reader, Writer
 from optimizer.stream.scan import partitions_of, scan
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
 # A reset, a deletion or a change to a source returns only after this long. A worker that has read the topic
 # within it therefore knows of any that an event was sent after, and need not read it for every batch.
@@ -154,7 +152,7 @@ class Catalog:
                     logger.warning("Skipped a record in %s that this release cannot read: %s", self._topic, error)
 
 
-def _updated(current: dict[str, T], names: set[str], build: Callable[[str], T | None]) -> dict[str, T]:
+def _updated[T](current: dict[str, T], names: set[str], build: Callable[[str], T | None]) -> dict[str, T]:
     if not names:
         return current
     updated = dict(current)

@@ -53,7 +53,7 @@ def zone_named(name: str) -> ZoneInfo:
         # On Linux this is a zone too, but another on each machine.
         if name != "localtime":
             return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         pass
     hint = suggestion(name[:64], available_timezones() - {"localtime"}) or ' Write one like "Europe/Paris".'
     raise ValueError(f"`timezone`: there is no time zone {name[:64]!r}.{hint}")

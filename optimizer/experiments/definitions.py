@@ -147,7 +147,7 @@ def _moment(key: str, text: str, zone: str) -> datetime:
             moment = datetime.combine(date.fromisoformat(text) + timedelta(days=key == "ends"), time())
         else:
             moment = datetime.fromisoformat(text)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"`{key}` must be a date or a time, like 2027-03-01 or 2027-03-01T09:00:00Z") from None
     if not 2000 <= moment.year < 9999:
         raise ValueError(f"`{key}` must be in the years 2000 to 9998")

@@ -27,7 +27,7 @@ class Fit:
     # Whether it is wrong unless it knows of every decision, and must be made again for each batch.
     must_be_current: ClassVar[bool] = False
 
-    def __init__(self, experiment: Experiment, policy: Policy, last: "Fit | None") -> None:
+    def __init__(self, experiment: Experiment, policy: Policy, last: Fit | None) -> None:
         """`last` is the same definition's fit so far, from which another thread may still be drawing."""
         self.experiment, self.policy = experiment, policy
         self._maker: TableMaker = last._maker if last else TableMaker(experiment)
@@ -62,7 +62,7 @@ class Fit:
         )
         return dict(zip(experiment.arms, shares[0].tolist(), strict=False))
 
-    def prepare(self, last: "Fit | None") -> None:
+    def prepare(self, last: Fit | None) -> None:
         """Make the tables that the last fit was asked for, so that requests need not wait for them one by one."""
         asked = list(last._tables) if last else []
         usual = (kind for kind in asked if kind[1] is None and not kind[2] and bool(kind[3]) is self.uses_context)

@@ -72,7 +72,7 @@ class ContextReader:
     def values(self, contexts: Sequence[Any]) -> list[Values]:
         try:
             return list(map(self._values_of, contexts))
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return [tuple(map((context or {}).get, self._features)) for context in contexts]
 
     def _declared(self, request: Request) -> Context:

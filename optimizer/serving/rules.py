@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import chain, repeat
 from operator import attrgetter
-from typing import TypeVar
 
 from optimizer.events.messages import Context, Decision, Group, Request
 from optimizer.events.visitors import audience_field, lot_of, signature
@@ -88,7 +87,7 @@ class Rules:
             return []
         signatures = {eligible: signature(experiment, eligible) for eligible in set(lists)}
         lots = [lot_of(experiment, user) if user else None for user in users]
-        return list(map(audience_field, map(signatures.__getitem__, lists), lots))
+        return list(map(audience_field, map(signatures.__getitem__, lists), lots, strict=True))
 
     def _fill_slots(
         self, fit: Fit, requests: Sequence[Request], kinds: list[Kind], standings: Sequence[Standing], now_ms: int
@@ -138,8 +137,5 @@ def _id(request: Request, slot: int) -> str:
     return slot_id(request.id, slot) if request.slots else request.id
 
 
-T = TypeVar("T")
-
-
-def _for_each_slot(column: list[T], pages: list[list[Decision]]) -> list[T]:
+def _for_each_slot[T](column: list[T], pages: list[list[Decision]]) -> list[T]:
     return [value for value, page in zip(column, pages, strict=False) for _ in page]

@@ -46,11 +46,11 @@ class Sample(NamedTuple):
         """For each row, the sum over its stratum."""
         return sums_by(self.stratum, amounts)[self.stratum]
 
-    def only(self, rows: Bools) -> "Sample":
+    def only(self, rows: Bools) -> Sample:
         stratum, shown, reward, squares = self.stratum[rows], self.shown[rows], self.reward[rows], self.squares[rows]
         return Sample(self.keys[:, rows], stratum, shown, reward, squares, self.dispersion, self.crowding)
 
-    def within(self, *keys: int) -> "Sample":
+    def within(self, *keys: int) -> Sample:
         """With strata that are alike in placement and in these keys, and one row for each of their ads."""
         stratum, _ = alike(self.keys[sorted({*PLACEMENT, *keys})])
         _, example, row = np.unique(stratum * self.arms + self.arm, return_index=True, return_inverse=True)

@@ -34,12 +34,12 @@ class Records:
 
     partition: Partition
     offsets: Sequence[int]
-    times: "Ints"
+    times: Ints
     values: list[bytes | None]
     # Empty unless the reader was asked for keys.
     keys: Sequence[bytes | None] = ()
 
-    def cut(self, start: int, stop: int) -> "Records":
+    def cut(self, start: int, stop: int) -> Records:
         """By place in the lists, not by offset."""
         if start == 0 and stop >= len(self.offsets):
             return self

@@ -193,7 +193,7 @@ class Store(Protocol):
     def load(self, token: str, snapshot: bytes, marks: Mapping[bytes, bytes]) -> None:
         """Give a draft an experiment's counts and the marks of its files."""
 
-    def draft(self, purpose: str = "") -> "Store":
+    def draft(self, purpose: str = "") -> Store:
         """A new, empty state with a shard on each primary. It cancels any other draft for the same `purpose`."""
 
     def promote(self, replace: bool) -> bool:

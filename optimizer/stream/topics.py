@@ -24,7 +24,7 @@ class Topics:
     group: str
 
     @classmethod
-    def of(cls, namespace: str) -> "Topics":
+    def of(cls, namespace: str) -> Topics:
         return cls(
             events=(f"{namespace}.events",),
             decisions=f"{namespace}.decisions",

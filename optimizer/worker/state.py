@@ -21,7 +21,7 @@ class StateKeeper:
         # It covers the loss that the user was told about, and not later ones.
         self._accept_loss = accept_loss
         self._checkpoint: Checkpoint | None = None
-        self._restoring: Generator[tuple[int, int], None, None] | None = None
+        self._restoring: Generator[tuple[int, int]] | None = None
         self.has_state = False
 
     def check(self) -> Progress:
@@ -77,7 +77,7 @@ class StateKeeper:
         checkpoint = last_checkpoint(self._services.log, self._services.topics.checkpoints)
         return checkpoint is not None and checkpoint.is_ahead_of(progress.stored.learned)
 
-    def _restore(self) -> Generator[tuple[int, int], None, None]:
+    def _restore(self) -> Generator[tuple[int, int]]:
         if self._store.format1():
             logger.info("Migrating the state in Redis from format 1.")
             yield from migrate(self._services)

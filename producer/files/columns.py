@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,6 @@ from producer.files.cells import restore
 from producer.files.options import NO_COLUMN, Unclear
 from producer.files.table import Block, Table, quoted
 
-T = TypeVar("T")
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.int32]
@@ -99,7 +97,7 @@ class Column:
         if not good.all():
             raise self.error(block, int(good.argmin()), problem)
 
-    def convert(self, block: Block, cells: list[str], parse: Callable[[str], T]) -> list[T]:
+    def convert[T](self, block: Block, cells: list[str], parse: Callable[[str], T]) -> list[T]:
         """Parses each distinct cell once."""
         parsed = {}
         for cell in dict.fromkeys(cells):

@@ -57,7 +57,7 @@ def read_matrix(layout: Layout) -> Matrix:
 
     def sums_the_rest(row: Row) -> bool:
         cells = [row[index] for index in ads]
-        return not all(map(is_flag, cells)) and all(map(equals, cells, totals.tolist()))
+        return not all(map(is_flag, cells)) and all(map(equals, cells, totals.tolist(), strict=True))
 
     for block in without_footer(table, notices, sums_the_rest):
         outcomes = _outcomes(table, block, ads)

@@ -40,7 +40,7 @@ class Rows:
     def texts(self) -> Texts:
         return msgspec.json.decode(self.packed_texts, type=Texts)
 
-    def only(self, keep: Flags) -> "Rows":
+    def only(self, keep: Flags) -> Rows:
         texts = {role: list(compress(cells, keep)) for role, cells in self.texts().items()}
         arrays = {role: cells[keep] for role, cells in self.arrays.items()}
         return Rows(self.lines[keep], arrays, msgspec.json.encode(texts))

@@ -5,18 +5,16 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 PARTS = 32
 PENDING_ITEMS = 2**17
 
 
-class Spool(Generic[T]):
+class Spool[T]:
     """An append-only list in a private, nameless file. Small ones never leave memory."""
 
     def __init__(self, in_memory: int = 2**22) -> None:

@@ -31,18 +31,18 @@ class Block:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, part: slice) -> "Block":
+    def __getitem__(self, part: slice) -> Block:
         return Block(self.rows[part], self.lines[part])
 
     def column(self, index: int) -> list[str]:
         return list(map(itemgetter(index), self.rows))
 
-    def only(self, keep: Iterable[object]) -> "Block":
+    def only(self, keep: Iterable[object]) -> Block:
         keep = list(keep)
         return Block(list(compress(self.rows, keep)), list(compress(self.lines, keep)))
 
     @staticmethod
-    def joined(blocks: Sequence["Block"]) -> "Block":
+    def joined(blocks: Sequence[Block]) -> Block:
         rows = list(chain.from_iterable(block.rows for block in blocks))
         return Block(rows, list(chain.from_iterable(block.lines for block in blocks)))
 

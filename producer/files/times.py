@@ -66,7 +66,7 @@ class TimeColumn(ConventionColumn):
         plain = BAR_AND_HOUR.sub(r" \1:00", cell).replace("年", "/").replace("月", "/").replace("日", " ")
         try:
             stamp = _any_ms(plain.strip(), convention)
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             raise _unusable("is not a date") from None
         if stamp < MIN_TS:
             raise _unusable("is not a date after March 1973")

@@ -39,7 +39,9 @@ def plan_totals(file: TotalsFile, target: Target, sent: Iterable[Entry]) -> Plan
         if not target.overlap and (reason := periods.doubt(subject)):
             raise cannot_tell(target, reason, "replace")
         context: Context = {feature: value for feature, value in subject.context if value}
-        totals = target.correction(len(corrections), subject.arm, map(sub, new, old), context, times[subject])
+        totals = target.correction(
+            len(corrections), subject.arm, map(sub, new, old, strict=True), context, times[subject]
+        )
         corrections.append(Entry(totals, subject))
 
     def new_entries() -> Iterator[Entry]:
@@ -80,7 +82,7 @@ def _sums(entries: Iterable[Entry]) -> tuple[dict[Subject, Figures], dict[Subjec
         if subject := entry.subject:
             totals = entry.totals
             figures = totals.impressions, totals.clicks, totals.conversions, round((totals.value or 0) * MICROS)
-            sums[subject] = tuple(map(add, sums.get(subject, NOTHING), figures))
+            sums[subject] = tuple(map(add, sums.get(subject, NOTHING), figures, strict=True))
             times.setdefault(subject, totals.ts)
     return sums, times
 

@@ -15,7 +15,7 @@ def _parse(value):
 
     try:
         message = json.loads(value.decode(), parse_constant=refuse) if value and len(value) <= 65536 else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return message if isinstance(message, dict) else None
 

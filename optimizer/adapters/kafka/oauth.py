@@ -40,7 +40,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def _from_file(self) -> tuple[str, float]:
         try:
             return Path(str(self._access.token_file)).read_text("ascii").strip(), ASSUMED_LIFE_S
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise AdbanditError(f"Cannot read a token for Kafka from {self._access.token_file}.") from None
 
     def _from_server(self) -> tuple[str, float]:
@@ -58,5 +58,5 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
             if isinstance(error, HTTPError) and error.code < 500 and error.code != 429:
                 raise AdbanditError(f"{server} refused the client's id, secret or scope: {error}") from None
             raise Unavailable(f"{server} is not available: {error}") from None
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise AdbanditError(f"{server} answered with no access_token. Check --kafka-token-url.") from None

@@ -116,7 +116,7 @@ class KafkaReader:
         try:
             for name, unread in self._unread.items():
                 self._consumer.seek(name, unread.position)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise OutOfStep from None
 
     def poll(self, limit: int, timeout: float) -> list[Records]:

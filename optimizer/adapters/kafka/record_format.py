@@ -43,7 +43,7 @@ class Unsent:
     def __len__(self) -> int:
         return len(self._values)
 
-    def add(self, values: Sequence[bytes | None], key: bytes | None) -> "Unsent":
+    def add(self, values: Sequence[bytes | None], key: bytes | None) -> Unsent:
         key_field = _varint(-1) if key is None else _varint(len(key)) + key
         lengths = [-1 if value is None else len(value) for value in values]
         self._fronts += map({length: key_field + _varint(length) for length in set(lengths)}.__getitem__, lengths)

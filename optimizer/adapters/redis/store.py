@@ -198,7 +198,7 @@ class RedisStore:
                 if marks:
                     client.hset(f"{shard}marks:{token}", mapping=marks)
 
-    def draft(self, purpose: str = "") -> "RedisStore":
+    def draft(self, purpose: str = "") -> RedisStore:
         return RedisStore(self._states, self._states.create(purpose))
 
     def promote(self, replace: bool) -> bool:
@@ -267,7 +267,7 @@ class RedisStore:
             wait(calls)
             replies = [call.result() for call in calls]
         else:
-            replies = list(map(run, shards, arguments))
+            replies = list(map(run, shards, arguments, strict=False))
         if None in replies and self._draft:
             raise Unavailable(_DRAFT_GONE)
         if not replies or None in replies:

@@ -31,7 +31,7 @@ class RedisUrl:
             parsed = cls._parse(url)
             # Connects to nothing, but refuses an unknown option.
             redis.Redis(**parsed.options).close()
-        except (ValueError, TypeError, redis.RedisError):
+        except ValueError, TypeError, redis.RedisError:
             # The parser's own message may quote part of a password.
             raise AdbanditError(
                 "The Redis URL is not valid. Write redis://[user:password@]host:port[/db], rediss:// for TLS, or "

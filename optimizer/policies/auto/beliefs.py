@@ -25,11 +25,11 @@ class Beliefs(NamedTuple):
     variance: Floats  # of `log_strength`
     horizon: Floats  # (..., 1): the clicks that the experiment is expected to last
 
-    def shifted(self, log_lift: Floats, variance: Floats) -> "Beliefs":
+    def shifted(self, log_lift: Floats, variance: Floats) -> Beliefs:
         """For visitors to whom each ad appeals more or less than usual, by a lift that is itself uncertain."""
         return self._replace(log_strength=self.log_strength + log_lift, variance=self.variance + variance)
 
-    def among(self, columns: Ints) -> "Beliefs":
+    def among(self, columns: Ints) -> Beliefs:
         """For a short list of ads in each row."""
         return self._replace(log_strength=self.log_strength[columns], variance=self.variance[columns])
 

@@ -39,7 +39,7 @@ API_VERSIONS_REQUEST = struct.pack(">ihhih", 10, 18, 0, 1, -1)
 class Kafka(Server):
     """`settings` add to the broker's. `full_jit` starts slower and runs faster: use it to measure."""
 
-    image = "apache/kafka:4.1.1"
+    image = "apache/kafka:4.4.0"
 
     def __init__(self, settings=None, *, full_jit=False):
         super().__init__()

@@ -16,6 +16,7 @@ from cryptography.x509 import load_der_x509_certificate
 ROOT = Path(__file__).resolve().parents[3]
 CACHE = ROOT / ".cache"
 POM = Path(__file__).with_name("pom.xml")
+JAVA_VERSION = 25
 
 # Program → its conda-forge package. That channel's prometheus comes without promtool.
 PACKAGES = {
@@ -56,16 +57,15 @@ def from_conda_forge(name):
 
 @cache
 def java():
-    """Java 17 or newer, as Kafka 4 needs."""
     if found := shutil.which("java"):
         banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
         version = re.search(r'version "(\d+)', banner)
-        if version and int(version[1]) >= 17:
+        if version and int(version[1]) >= JAVA_VERSION:
             return found
     try:
         return from_conda_forge("java")
     except Unavailable as error:
-        raise Unavailable(f"Kafka needs Java 17 or newer: {error}") from None
+        raise Unavailable(f"the tests run Kafka on Java {JAVA_VERSION} or newer: {error}") from None
 
 
 @cache

@@ -39,9 +39,9 @@ class Redis(Server):
         try:
             with self.client(socket_timeout=1, retry=None) as client:
                 return client.ping()
-        except (redis.AuthenticationError, redis.ResponseError):
+        except redis.AuthenticationError, redis.ResponseError:
             return True
-        except (redis.ConnectionError, redis.TimeoutError):
+        except redis.ConnectionError, redis.TimeoutError:
             return False
 
     def _binary(self):

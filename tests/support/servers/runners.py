@@ -43,7 +43,7 @@ def docker_engine():
             docker.from_env(timeout=5, environment={**os.environ, "DOCKER_HOST": get_docker_host()})
         ) as client:
             engine = Engine.of(client.info())
-    except (docker.errors.DockerException, OSError):
+    except docker.errors.DockerException, OSError:
         return None
     if engine.is_desktop:
         # testcontainers mounts the engine's socket in a container, so it needs the path inside the virtual machine.

@@ -129,7 +129,7 @@ def test_a_new_reader_agrees_with_an_old_one_after_any_races_and_compactions(rig
         )
         try:
             getattr(operations, action)(name, *arguments)
-        except (Conflict, NotFound):
+        except Conflict, NotFound:
             return
 
     for _ in range(60):
