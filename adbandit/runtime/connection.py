@@ -59,7 +59,7 @@ class LimitedConnection(HttpToolsProtocol):
         self._release()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._request_bytes += len(data)
         self._head_bytes += len(data)
         super().data_received(data)

@@ -39,7 +39,11 @@ def with_tide(market: Market, rng: Generator, tide: Tide) -> Market:
 
 
 def _fatigue(market: Market, rng: Generator) -> Market:
-    return changed(market, 150_000, lambda rates: rates / np.where(rates == rates.max(1)[:, None], 2, 1))
+    def halve_the_best(rates: Floats) -> Floats:
+        is_best = rates == rates.max(1, keepdims=True)
+        return np.where(is_best, rates / 2, rates)
+
+    return changed(market, 150_000, halve_the_best)
 
 
 def _newcomers(at: int, market: Market, rng: Generator) -> Market:

@@ -98,7 +98,8 @@ def _merge_cost(sizes: Floats, starts: Ints, ends: Ints, present: int) -> Floats
     """For each pair of neighbours: their width over their age, and a surcharge for spanning a recent silence."""
     age = np.abs(sizes[starts <= present].sum() - sizes.cumsum()[1:])
     silence = starts[1:] - ends[:-1]
-    elapsed = np.maximum(np.abs(present - ends[:-1]), np.abs(starts[1:] - present)) + SILENCE_MS
+    since, until = np.abs(present - ends[:-1]), np.abs(starts[1:] - present)
+    elapsed = np.maximum(since, until) + SILENCE_MS
     cost: Floats = (sizes[:-1] + sizes[1:]) / (age + 40 * FEW_IMPRESSIONS) + (silence / elapsed) ** 4
     return cost
 

@@ -62,12 +62,14 @@ def commit_of(packed: Packed, experiments: Sequence[Experiment], names: ValueNam
 
 
 def _names_in(names: ValueNames, features: int, *tables: Array) -> ValueNames:
-    codes = np.unique(np.concatenate([rows["view"]["cell"]["context"][:, :features] for rows in tables]))
+    contexts = [rows["view"]["cell"]["context"][:, :features] for rows in tables]
+    codes = np.unique(np.concatenate(contexts))
     return {code: names[code] for code in codes.tolist() if code}
 
 
 def expiries_of(*events: Array) -> dict[int, int]:
-    times, counts = np.unique(np.concatenate([some["header"]["expiry"] for some in events]), return_counts=True)
+    expiries = [some["header"]["expiry"] for some in events]
+    times, counts = np.unique(np.concatenate(expiries), return_counts=True)
     return dict(zip(times.tolist(), counts.tolist(), strict=True))
 
 

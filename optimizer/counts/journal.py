@@ -142,10 +142,12 @@ def _without_copies(rows: Rows) -> Rows:
 def _facts(counts: Counts, rows: Rows) -> Facts:
     amounts, view, times = rows["amounts"], rows["view"], shown_at(rows)
     totals, outcomes = amounts["kind"] == Kind.TOTALS, amounts["clicks"] + amounts["conversions"]
+    lots = view["shown"].astype(np.int64) % 2**LOT_BITS
+    delays = np.maximum(amounts["at"] - times, 0)
     return Facts(
         arm=counts.columns_of(view["arm"] >> GROUP_BITS),
         group=view["arm"].astype(np.int64) % 2**GROUP_BITS,
-        lot=np.where(totals, NO_LOT, view["shown"].astype(np.int64) % 2**LOT_BITS),
+        lot=np.where(totals, NO_LOT, lots),
         shown_at=times - times % TIME_STEP_MS,
         cell=view["cell"].copy(),
         impressions=amounts["impressions"].copy(),
@@ -153,7 +155,7 @@ def _facts(counts: Counts, rows: Rows) -> Facts:
         conversions=amounts["conversions"].copy(),
         micros=amounts["micros"].copy(),
         squares=(amounts["micros"] / MICROS) ** 2 / np.maximum(abs(outcomes), 1),
-        delay=np.where(amounts["at"] > 0, np.maximum(amounts["at"] - times, 0), np.nan),
+        delay=np.where(amounts["at"] > 0, delays, np.nan),
     )
 
 

@@ -46,7 +46,8 @@ def tamed(evidence: Evidence) -> Tamed:
         squares = (weights * residuals) ** 2
         # An outlier's views stay in the exposure, but tell no more than its weight.
         views = evidence.impressions + 1
-        padding = views / np.maximum(views - ((1 - weights) * lots.impressions).sum(0), 1)
+        kept_views = views - ((1 - weights) * lots.impressions).sum(0)
+        padding = views / np.maximum(kept_views, 1)
         kept_squares = evidence.reward_squares - ((1 - weights**2) * lots.reward_squares).sum(0)
         evidence = replace(evidence, reward=evidence.reward - excess, reward_squares=np.maximum(kept_squares, 0))
         if excess.any():

@@ -111,7 +111,8 @@ class Packer:
             signatures, their_lots = zip(*map(read_audience_field, fields), strict=True)
             cell["audience"][places] = np.array(signatures, np.uint64)
             known = np.array(their_lots, np.float64)
-            lots[places] = np.where(np.isnan(known), lots[places], known)
+            merged = np.where(np.isnan(known), lots[places], known)
+            lots[places] = merged
         for field, name in (("slot", "slot"), ("repeat", "sticky")):
             if any(values := list(map(attrgetter(name), events))):
                 cell[field] = [value or 0 for value in values]
@@ -149,7 +150,8 @@ class Packer:
     def _view(self, view: Array, events: Sequence[Impression | Totals], origins: Array, times: Ints) -> None:
         view["arm"] = np.fromiter(map(_arm_code, [event.arm for event in events]), np.uint32, len(events)) << GROUP_BITS
         view["shown"] = times << LOT_BITS
-        view["cell"]["context"] = self._contexts.take(origins["event"], 0)
+        contexts = self._contexts.take(origins["event"], 0)
+        view["cell"]["context"] = contexts
 
 
 _TYPE_NUMBERS: dict[type, int] = {Impression: 0, Click: 1, Conversion: 1, Totals: 2}

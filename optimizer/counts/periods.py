@@ -66,7 +66,8 @@ def _cost_of_joining(shown: Floats, starts: Ints, ends: Ints, least_size: float)
     sizes = shown.sum(1)
     so_far, together = sizes.cumsum(), sizes[:-1] + sizes[1:]
     roots = np.sqrt(shown / np.maximum(sizes, 1)[:, None])
-    by_chance = ((shown[:-1] + shown[1:]) > 0).sum(1) / np.maximum(np.minimum(sizes[:-1], sizes[1:]), 1)
+    ads, smaller = ((shown[:-1] + shown[1:]) > 0).sum(1), np.minimum(sizes[:-1], sizes[1:])
+    by_chance = ads / np.maximum(smaller, 1)
     change = np.maximum((np.diff(roots, axis=0) ** 2).sum(1) - by_chance, 0)
     milestone = milestones(sizes)[:-1]
     weight = change + BORDER_COST * (together > least_size) + MILESTONE_COST * milestone * (so_far[:-1] > least_size)

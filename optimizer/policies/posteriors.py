@@ -26,7 +26,8 @@ class ClickRate:
     def log_density(self, offset: Floats) -> Floats:
         """Relative to the peak, at offsets from it of shape (..., arms, points)."""
         hits, total = self.hits[..., None], (self.hits + self.misses)[..., None]
-        return hits * offset - total * np.log1p(hits / total * np.expm1(offset))
+        density: Floats = hits * offset - total * np.log1p(hits / total * np.expm1(offset))
+        return density
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.beta(self.hits[..., None], self.misses[..., None], (*self.hits.shape, count))
@@ -46,7 +47,8 @@ class MeanValue:
         return self.shape, np.full_like(self.shape, np.inf)
 
     def log_density(self, offset: Floats) -> Floats:
-        return self.shape[..., None] * (offset - np.expm1(offset))
+        density: Floats = self.shape[..., None] * (offset - np.expm1(offset))
+        return density
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         scale = self.mean / self.shape

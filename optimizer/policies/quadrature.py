@@ -81,4 +81,5 @@ def _shared_edges(peak: Floats, deviation: Floats) -> Floats:
 
 def _times(rows: Floats, matrix: Floats) -> Floats:
     """A matrix product in which the matrix may have leading axes of its own."""
-    return rows @ matrix if matrix.ndim == 2 else (rows[..., None, :] @ matrix)[..., 0, :]
+    product: Floats = rows @ matrix if matrix.ndim == 2 else (rows[..., None, :] @ matrix)[..., 0, :]
+    return product

@@ -95,7 +95,8 @@ def _bursts(shown: Floats, hits: Floats) -> Floats:
     """
     following, most = np.sort(_surplus(shown, hits))[:, -2:].T
     chance = BURST_ERRORS * np.sqrt(hits.mean(1).clip(0))
-    is_burst = most > np.maximum(np.maximum(TIMES_THE_NEXT * following, chance), BURST_HITS)
+    usual = np.maximum(TIMES_THE_NEXT * following, chance)
+    is_burst = most > np.maximum(usual, BURST_HITS)
     bursts: Floats = most * is_burst * (2 * shown[is_burst].sum() < shown.sum())
     return bursts
 

@@ -29,7 +29,11 @@ class Repeats:
 
     def suspects(self) -> Hashes:
         """The hashes that came more than once, in order."""
-        return np.unique(np.concatenate([part[1:][part[1:] == part[:-1]] for part in map(np.sort, self._parts)]))
+        repeated = []
+        for part in map(np.sort, self._parts):
+            is_repeat = part[1:] == part[:-1]
+            repeated.append(part[1:][is_repeat])
+        return np.unique(np.concatenate(repeated))
 
 
 def without_copies(spool: Spool[Rows], suspects: Hashes, column: str, notices: Notices) -> Iterator[Rows]:

@@ -40,8 +40,9 @@ def plan_log(file: LogFile, target: Target, ledger: Ledger, resumed: bool) -> Pl
 
     def ledger_views() -> Iterator[Views]:
         for rows in views.rows:
-            rows["own_id"] = views.own_ids[rows["row"]] & (rows["id"] != 0)
-            yield rows[~pairing.is_paired[rows["row"]]]
+            numbers = rows["row"]
+            rows["own_id"] = views.own_ids[numbers] & (rows["id"] != 0)
+            yield pairing.unpaired(rows)
         yield from amended
 
     changed = sum(map(len, amended))

@@ -34,10 +34,14 @@ class Pairing:
         # Rows, and the earlier view that each one is.
         self.pairs = Spool[tuple[Views, Views]]()
 
+    def unpaired(self, rows: Views) -> Views:
+        is_paired = self.is_paired[rows["row"]]
+        return rows.compress(~is_paired)
+
     def pair(self, fields: list[str], among: Callable[[Views], Bools] | None = None) -> Tally:
         """Pairs what is still unpaired and agrees in these fields, one to one. `among` limits the earlier views."""
         tally, left = Tally(), Spool[Views]()
-        unpaired = (rows[~self.is_paired[rows["row"]]] for rows in self._rows)
+        unpaired = map(self.unpaired, self._rows)
         for rows, earlier in zip(_parts(unpaired, fields), _parts(self._earlier, fields), strict=True):
             earlier = _latest(earlier)
             if among:

@@ -63,7 +63,9 @@ def _prior_clicks(periods: Periods, tuning: Tuning) -> Floats:
     weight = 1 / (exposure + tuning.prior_clicks)
     expected = exposure * ((clicks * weight).sum(0) + 1) / ((exposure * weight).sum(0) + 1)
     weight = (expected + tuning.prior_clicks) ** -2
-    beyond_chance, known_ads = (weight * ((clicks - expected) ** 2 - expected)).sum(0), (weight * expected**2).sum(0)
+    squared_error = (clicks - expected) ** 2
+    excess = squared_error - expected
+    beyond_chance, known_ads = (weight * excess).sum(0), (weight * expected**2).sum(0)
     spread = (tuning.prior_ads / tuning.prior_clicks + beyond_chance) / (tuning.prior_ads + known_ads)
     prior: Floats = 1 / np.clip(spread, LEAST_SPREAD, MOST_SPREAD)
     return prior

@@ -49,7 +49,8 @@ def periods_of(evidence: Evidence) -> Periods:
     unit = unit.reshape(len(shown), 1, -1)
     clicks, exposure = timeline.reward.reshape(shape) / unit, shown * (arrived / unit)
     total = exposure.sum((1, 2), keepdims=True)
-    rate = (clicks.sum((1, 2), keepdims=True) + 1e-3) / np.where(total > 0, total, 1)
+    total = np.where(total > 0, total, 1)
+    rate = (clicks.sum((1, 2), keepdims=True) + 1e-3) / total
     exposure *= rate
     members = _members(exposure.sum(-1).mean(0))
     all_shown = np.maximum(shown.sum((1, 2), keepdims=True), 1)

@@ -1,5 +1,7 @@
 """Looks up how a visitor's features shift each ad's strength, in a few array operations for a whole batch."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +16,7 @@ class Lifts:
 
     def __init__(self, effects: list[Effect], cells: Cells) -> None:
         tables = [np.stack((effect.term.log_lift, effect.term.variance)) for effect in effects]
-        self._table = np.concatenate(tables, 1).astype(np.float32)
+        self._table: NDArray[Any] = np.concatenate(tables, 1).astype(np.float32)
         sizes = np.array([table.shape[1] for table in tables])
         self._last_rows = sizes.cumsum() - 1
 
@@ -37,7 +39,7 @@ class Lifts:
             stride = 1
             for place, values in zip(effect.places[::-1], effect.values[::-1], strict=True):
                 first, end = firsts[self._places.searchsorted(place) :][:2]
-                rank = rank_among(values, end - first)
+                rank = rank_among(values, int(end - first))
                 self._offsets[first:end, term] = np.where(rank < 0, sizes[term], rank * stride)
                 stride *= len(values)
         self._offsets[: firsts[1]] += sizes.cumsum() - sizes

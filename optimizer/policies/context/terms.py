@@ -89,8 +89,10 @@ def typical_strength(hits: Floats, due: Floats) -> float:
 
 # Matrix products are several times faster than `sum` on tables this small.
 def _by_value(tables: Floats) -> Floats:
-    return tables @ np.ones((tables.shape[-1], 1))
+    sums: Floats = tables @ np.ones((tables.shape[-1], 1))
+    return sums
 
 
 def _by_ad(tables: Floats) -> Floats:
-    return np.ones((1, tables.shape[-2])) @ tables
+    sums: Floats = np.ones((1, tables.shape[-2])) @ tables
+    return sums
