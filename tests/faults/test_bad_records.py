@@ -27,7 +27,7 @@ BAD = [
     (click("x", value=-1), "invalid_field"),
     (impression("x", "a", ts=int(time.time())), "invalid_time"),
     (impression("x", "a", ts=7_258_118_400_000), "invalid_time"),
-    (with_raw(impression("x", "a"), "extra", "[" * 10_000 + "]" * 10_000), "invalid_json"),
+    (with_raw(impression("x", "a") | {"id": 7}, "extra", "[" * 32_000 + "]" * 32_000), "invalid_json"),
     (impression("x", "a", padding="x" * 500_000), "too_large"),
     (impression("x", "d"), "unknown_arm"),
     (impression("x", "a", experiment="other"), "unknown_experiment"),

@@ -70,7 +70,7 @@ def test_a_view_goes_from_decision_to_report_as_described(served):
     [
         ("/v1/decide", b"{", 400, "truncated"),
         ("/v1/decide", b"\xff\xfe", 400, "malformed"),
-        ("/v1/decide", b'{"x": ' + b"[" * 30_000, 400, "nested"),
+        ("/v1/decide", b'{"id": 7, "x": ' + b"[" * 60_000, 400, "nested"),
         ("/v1/decide", {}, 422, "`experiment`"),
         ("/v1/decide", {"experiment": "ads", "id": 7.5}, 422, "$.id"),
         ("/v1/decide", {"experiment": "ads", "eligble": ["a"]}, 422, "Did you mean `eligible`?"),
@@ -109,7 +109,8 @@ def test_a_list_with_one_bad_event_sends_none(served):
 def test_an_oversized_body_is_refused_before_it_is_sent(served):
     with socket.create_connection(("127.0.0.1", served.client.base_url.port), timeout=10) as connection:
         connection.sendall(
-            b"POST /v1/events HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 999999999\r\n\r\n"
+            b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Type: application/json\r\nContent-Length: 999999999\r\n\r\n"
         )
         assert b" 413 " in connection.recv(1000)
     chunks = (b" " * 100_000 for _ in range(11))

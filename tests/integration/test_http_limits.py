@@ -70,7 +70,7 @@ def test_an_answer_leaves_in_one_write_and_one_with_no_body_is_not_held_back(mon
         (b"", b""),
         (POST + b"X-Slow: a", b"408"),
         (POST + b"Content-Length: 10\r\n\r\n12345", b"408"),
-        (b"POST /unread HTTP/1.1\r\nContent-Length: 10\r\n\r\n12345", b"200"),
+        (b"POST /unread HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n12345", b"200"),
     ],
 )
 def test_a_stalled_request_is_cut_off(address, monkeypatch, sent, status):

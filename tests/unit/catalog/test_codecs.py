@@ -48,6 +48,15 @@ def test_own_messages_may_use_integers_iso_times_and_any_unicode_form():
     assert own(type="impression", experiment="ads", id="1", arm="a", context='{"os": "ios"}').context == {"os": "ios"}
 
 
+@pytest.mark.parametrize("depth", [900, 10_000, 32_000])
+def test_deep_nesting_is_passed_over_in_an_unknown_field_and_refused_in_a_mapped_one(depth):
+    nested = b"[" * depth + b"]" * depth
+    assert decode(b'{"type": "click", "id": "v", "extra": %s}' % nested) == Click(id="v")
+    for field in (b"order", b"total", b"at"):
+        with pytest.raises(Unusable):
+            read(ORDERS, b'{"id": "v", "%s": %s}' % (field, nested))
+
+
 @pytest.mark.parametrize("fields", [{"id": 1.5e17}, {"id": True}, {"id": ""}, {"ts": "03/01/2026"}, {"value": "1,5"}])
 def test_what_could_mean_two_things_is_refused_by_name(fields):
     with pytest.raises(Unusable, match=next(iter(fields))):
