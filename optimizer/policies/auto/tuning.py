@@ -23,7 +23,7 @@ class Tuning(NamedTuple):
     drift_odds: float = 0.08
     wear_odds: float = 0.026
     # The weight of an impression whose click may still come. With none, a new ad is flooded until then.
-    awaited_weight: float = 1.25
+    awaited_weight: float = 2.0
     # In place of `safety_bar`. The variance of value already allows for large orders that have not come yet.
     safety_bar_for_value: float = 5.0
     # The rest are explained where `shares_of` uses them.
