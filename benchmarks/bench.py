@@ -73,7 +73,7 @@ class Bench:
         """A new namespace, deleted afterwards, with adbandit's default settings."""
         name = f"bench-{uuid.uuid4().hex[:8]}"
         settings.setdefault("session_timeout_ms", 6000)
-        with Cluster(self.kafka.address, self.redis.url, name, self.directory, **settings) as cluster:
+        with Cluster(self.kafka.address, self.redis.url, name, self.directory, forks=False, **settings) as cluster:
             yield cluster
         if topics := [topic for topic in self._watcher.list_topics(timeout=30).topics if name in topic]:
             cluster.administer("delete_topics", topics)

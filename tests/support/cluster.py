@@ -5,17 +5,17 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from tests.support.forked import run_forked
+from tests.support.forked import Forked
 
 ADBANDIT = str(Path(sys.executable).with_name("adbandit"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -57,10 +57,8 @@ def toml_of(experiments):
 class Process:
     """A running command. Workers and servers log the `url` that they listen on."""
 
-    def __init__(self, command, env, output):
-        self._output = output
-        with output.open("wb") as file:
-            self.popen = subprocess.Popen(command, env=env, stdout=file, stderr=file, stdin=subprocess.DEVNULL)
+    def __init__(self, popen, output):
+        self.popen, self._output = popen, output
 
     @property
     def output(self):
@@ -102,9 +100,10 @@ class Process:
 
 
 class Cluster:
-    """Leaving the `with` block kills the processes that it started."""
+    """Leaving the `with` block kills the processes that it started. To time a command, pass `forks=False`."""
 
-    def __init__(self, kafka_address, redis_url, namespace, directory, **settings):
+    def __init__(self, kafka_address, redis_url, namespace, directory, *, forks=True, **settings):
+        self._forks = forks
         self.kafka_address, self.redis_url, self.namespace = kafka_address, redis_url, namespace
         self.directory = Path(directory)
         self.events, self.group = f"{namespace}.events", f"{namespace}.optimizer"
@@ -125,10 +124,23 @@ class Cluster:
             process.kill()
         self._producer = None
 
-    def run(self, *arguments, check=True, forked=False, **env):
-        """`forked` is for the commands that only set a test up, or read its result."""
-        run = run_forked if forked else partial(subprocess.run, capture_output=True, text=True)
-        done = run([ADBANDIT, *map(str, arguments)], env=self.env | env, timeout=600)
+    def _launch(self, program, arguments, env, stdout, stderr):
+        arguments, env = list(map(str, arguments)), self.env | env
+        if self._forks and not program:
+            return Forked(arguments, env, stdout, stderr)
+        with stdout.open("ab") as out, stderr.open("ab") as err:
+            command = [*(program or [ADBANDIT]), *arguments]
+            return subprocess.Popen(command, env=env, stdout=out, stderr=err, stdin=subprocess.DEVNULL)
+
+    def run(self, *arguments, check=True, **env):
+        with tempfile.TemporaryDirectory() as directory:
+            outputs = Path(directory, "stdout"), Path(directory, "stderr")
+            popen = self._launch((), arguments, env, *outputs)
+            try:
+                code = popen.wait(600)
+            finally:
+                popen.kill()
+            done = subprocess.CompletedProcess(arguments, code, *(path.read_text("utf-8") for path in outputs))
         assert "Traceback" not in done.stderr, done.stderr
         assert not check or done.returncode == 0, done.stderr
         return done
@@ -139,9 +151,10 @@ class Cluster:
         assert done.returncode != 0, done.stdout
         return done.stderr
 
-    def start(self, *arguments, program=(ADBANDIT,), **env):
+    def start(self, *arguments, program=(), **env):
         output = self.directory / f"{self.namespace}-{len(self.processes)}.log"
-        self.processes.append(Process([*program, *map(str, arguments)], self.env | env, output))
+        output.write_bytes(b"")
+        self.processes.append(Process(self._launch(program, arguments, env, output, output), output))
         return self.processes[-1]
 
     def worker(self, *arguments, **options):
@@ -151,16 +164,16 @@ class Cluster:
         return self.start("serve", "--port", 0, *arguments, **options)
 
     def drain(self, *arguments):
-        return self.run("optimize", "--drain", "--metrics-port", 0, *arguments, forked=True)
+        return self.run("optimize", "--drain", "--metrics-port", 0, *arguments)
 
     def apply(self, *options, **experiments):
         """`apply(spring={"arms": ["a", "b"]})`"""
         path = self.directory / f"{self.namespace}.toml"
         path.write_text(toml_of(experiments), encoding="utf-8")
-        return self.run("apply", path, *options, forked=True).stdout
+        return self.run("apply", path, *options).stdout
 
     def report(self, experiment):
-        return json.loads(self.run("report", experiment, "--json", forked=True).stdout)
+        return json.loads(self.run("report", experiment, "--json").stdout)
 
     def admin(self):
         return AdminClient(self._client)

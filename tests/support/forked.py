@@ -1,10 +1,12 @@
-"""Runs the command in a fork of a process that has already imported it, which saves about a second each time."""
+"""Runs the command in a fork of a process that has already imported it, which saves over a second each time."""
 
 import multiprocessing
 import os
+import signal
 import subprocess
-import tempfile
-from pathlib import Path
+from contextlib import suppress
+from multiprocessing.connection import wait
+from threading import Lock
 
 from adbandit.cli.main import main
 
@@ -14,6 +16,7 @@ _FORKS.set_forkserver_preload(
         __name__,
         "adbandit.cli.experiments",
         "adbandit.runtime.connect",
+        "adbandit.runtime.server",
         "adbandit.runtime.worker",
         "monitoring.report.report",
         "optimizer.adapters.kafka.log",
@@ -22,25 +25,46 @@ _FORKS.set_forkserver_preload(
         "optimizer.experiments.operations",
     ]
 )
+# Starting a process polls all the others, and of two threads that poll one at once, one gets a wrong exit code.
+_POLLING = Lock()
 
 
-def run_forked(command, env, timeout):
-    """As `subprocess.run`, with the output captured as text."""
-    with tempfile.TemporaryDirectory() as directory:
-        outputs = Path(directory, "stdout"), Path(directory, "stderr")
-        process = _FORKS.Process(target=_run, args=(command[1:], env, outputs))
-        process.start()
-        try:
-            process.join(timeout)
-            assert process.exitcode is not None, f"{command} took over {timeout} s"
-        finally:
-            process.kill()
-        return subprocess.CompletedProcess(command, process.exitcode, *(path.read_text("utf-8") for path in outputs))
+class Forked:
+    """Passes for a `subprocess.Popen` of adbandit, whose output is appended to files."""
+
+    def __init__(self, arguments, env, stdout, stderr):
+        self.args = arguments
+        stdout.touch()
+        stderr.touch()
+        self._process = _FORKS.Process(target=_run, args=(arguments, env, stdout, stderr))
+        with _POLLING:
+            self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        with _POLLING:
+            return self._process.exitcode
+
+    def wait(self, timeout=None):
+        if self.poll() is None and not wait([self._process.sentinel], timeout):
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        with suppress(ProcessLookupError):
+            if self.poll() is None:
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
-def _run(arguments, env, outputs):
+def _run(arguments, env, *outputs):
     os.environ.clear()
     os.environ.update(env)
     for descriptor, path in enumerate(outputs, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     main(arguments, "adbandit")
