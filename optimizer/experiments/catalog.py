@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 # A reset, a deletion or a change to a source returns only after this long. A worker that has read the topic
 # within it therefore knows of any that an event was sent after, and need not read it for every batch.
-NOTICE_S = 0.04
+NOTICE_S = 0.2
 
 
 class Catalog:
@@ -119,13 +119,19 @@ class Catalog:
             for key in deleted_keys:
                 self._writer.send(partition, [None], key.encode())
             self._writer.flush()
-            if any(map(_needs_notice, records)):
+            if any(map(self._needs_notice, records)):
                 time.sleep(NOTICE_S)
 
     def close(self) -> None:
         for client in (self._reader, self._writer):
             if client:
                 client.close()
+
+    def _needs_notice(self, record: Revision | Retired) -> bool:
+        if isinstance(record, ExperimentRevision):
+            known = self._state.experiments.get(record.experiment)
+            return record.generation != (known.generation if known else 0)
+        return isinstance(record, SourceRevision)
 
     def _end(self) -> tuple[Partition, int]:
         if self.partition is None:
@@ -162,7 +168,3 @@ def _updated[T](current: dict[str, T], names: set[str], build: Callable[[str], T
         else:
             updated[name] = built
     return updated
-
-
-def _needs_notice(record: Revision | Retired) -> bool:
-    return isinstance(record, SourceRevision) or (isinstance(record, ExperimentRevision) and record.generation > 0)

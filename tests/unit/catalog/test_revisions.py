@@ -5,6 +5,8 @@ import json
 import random
 import tracemalloc
 from dataclasses import replace
+from time import monotonic
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -23,6 +25,14 @@ from tests.support.rig import Rig
 
 TOPIC, HOUR = "rig.experiments", 3_600_000
 AB = {"arms": ["a", "b"]}
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The times for which changes waited. No worker runs here, so they need not pass."""
+    asked = []
+    monkeypatch.setattr("optimizer.experiments.catalog.time", SimpleNamespace(sleep=asked.append, monotonic=monotonic))
+    return asked
 
 
 @pytest.fixture
@@ -232,8 +242,17 @@ def test_the_pauses_of_retired_ads_do_not_pile_up(rig):
     assert reread(rig).experiments["ads"].paused == set("defg")
 
 
-def test_deleted_experiments_leave_a_reader_only_their_names(rig, monkeypatch):
-    monkeypatch.setattr("optimizer.experiments.catalog.NOTICE_S", 0)
+def test_only_a_change_of_generation_waits_for_the_workers_to_notice(rig, waits):
+    rig.operations.put("waits", AB)
+    rig.operations.reset("waits")
+    assert len(waits) == 1
+    rig.operations.pause("waits", "a")
+    assert len(waits) == 1
+    rig.operations.delete("waits")
+    assert len(waits) == 2
+
+
+def test_deleted_experiments_leave_a_reader_only_their_names(rig):
     reader, names = reread(rig), [f"campaign-{number}" for number in range(1000)]
     for name in names:
         rig.operations.put(name, AB)
