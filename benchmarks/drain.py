@@ -94,16 +94,20 @@ def bare_client(bench, work):
         )[1:]
 
 
-def rates(bench, work, **sides):
-    """Events a second and CPU µs an event, net of what each side takes to start and answer one request."""
+def _net(bench, work, side):
+    """What measures a side's events a second and CPU µs an event, less what it takes to start and answer once."""
+    with backlog(bench, 0, arms=ARMS[:1], with_context="context" in work.experiments["e0"]) as tiny:
+        start_up = side(bench, tiny._replace(experiments=work.experiments))
 
-    def net(side, start_up):
+    def measure():
         seconds, cpu = (whole - start for start, whole in zip(start_up, side(bench, work), strict=True))
         return work.events / seconds, cpu / work.events * 1e6
 
-    with backlog(bench, 0, arms=ARMS[:1], with_context="context" in work.experiments["e0"]) as tiny:
-        tiny = tiny._replace(experiments=work.experiments)
-        return bench.medians(**{name: partial(net, side, side(bench, tiny)) for name, side in sides.items()})
+    return measure
+
+
+def rates(bench, work, **sides):
+    return bench.medians(**{name: _net(bench, work, side) for name, side in sides.items()})
 
 
 def _best_of_two(bench, work, **sides):
@@ -171,20 +175,25 @@ def _beside_itself(bench):
         "1,000 ads, a different `eligible` each time": ({"arms": many_arms, "eligible": 10}, 0.5),
     }
     with backlog(bench, events) as plain:
-        rate = rates(bench, plain, plain=ours)["plain"][0]
+        measure_plain = _net(bench, plain, ours)
+
+        def beside_plain(name, measure, target):
+            found = bench.medians(plain=measure_plain, own=measure)
+            return compared(name, "events/s", found["own"][0], found["plain"][0], "Plain backlog", target)
+
         for name, (options, target) in variations.items():
             with backlog(bench, events, **options) as work:
-                yield compared(
-                    name, "events/s", rates(bench, work, ours=ours)["ours"][0], rate, "Plain backlog", target
-                )
-        with bench.cluster(events_topic=plain.topic, kafka_client="confluent") as cluster:
-            cluster.apply(**plain.experiments)
-            cluster.drain()
-            commands = {"export": ("export", "e0", "-o", bench.directory / "export.csv"), "rebuild": ("rebuild",)}
-            start_up = timed(partial(cluster.run, "report", "e0"))
-            for name, command in commands.items():
-                (seconds,) = bench.medians(own=lambda command=command: (timed(partial(cluster.run, *command)),))["own"]
-                yield compared(f"`{name}`", "events/s", plain.events / (seconds - start_up), rate, "Plain backlog", 0.5)
+                yield beside_plain(name, _net(bench, work, ours), target)
+        for name, arguments in {"export": ("e0", "-o", bench.directory / "export.csv"), "rebuild": ()}.items():
+            yield beside_plain(f"`{name}`", partial(_rate_of_command, bench, plain, name, *arguments), 0.5)
+
+
+def _rate_of_command(bench, work, *command):
+    with bench.cluster(events_topic=work.topic, kafka_client="confluent") as cluster:
+        cluster.apply(**work.experiments)
+        cluster.drain()
+        start_up = timed(partial(cluster.run, "report", "e0"))
+        return (work.events / (timed(partial(cluster.run, *command)) - start_up),)
 
 
 BENCHMARKS = {"streams": _beside_streams, "python": _beside_python, "features": _with_context, "itself": _beside_itself}
